@@ -1,0 +1,29 @@
+"""Cluster graphs whose nodes have features.
+
+Names are imported on first use, so ``import sparseclust`` loads no numerical library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sparseclust import datasets, linalg, metrics
+    from sparseclust.agchk import AGCHK
+
+__all__ = ["AGCHK", "datasets", "linalg", "metrics"]
+
+_HOMES = {
+    "AGCHK": "agchk",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

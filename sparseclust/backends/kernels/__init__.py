@@ -1,0 +1,1 @@
+"""Serial numba kernels on plain arrays. Most take an output and a range of rows."""

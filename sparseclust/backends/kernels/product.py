@@ -1,0 +1,87 @@
+"""The sparse product, fused with one step of the Chebyshev recurrence."""
+
+from typing import Any
+
+import numpy as np
+
+from sparseclust.backends.kernels import simd
+from sparseclust.backends.kernels.jit import inlined, kernel
+
+_RUN = 64  # entries summed plainly; the runs of a longer row are added with compensation
+_LOOKAHEAD = 16  # entries between a prefetch and its use
+_CACHED_BYTES = 1 << 22  # a smaller source gains nothing from prefetching
+
+Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@inlined
+def _gather(matrix: Csr, first: int, last: int, source: np.ndarray, column: int, zero: Any) -> Any:
+    """Sum the source rows that entries `first` to `last` name, over one span of columns."""
+    _, indices, data = matrix
+    width = source.shape[1]
+    distant = source.size * source.itemsize > _CACHED_BYTES and last + _LOOKAHEAD <= len(indices)
+    total = zero
+    for entry in range(np.uint64(first), np.uint64(last)):  # unsigned: no wraparound checks
+        if distant:
+            simd.prefetch(source, indices[entry + np.uint64(_LOOKAHEAD)] * width + column, zero)
+        row = simd.load(source, indices[entry] * width + column, zero)
+        total = simd.multiply_add(data[entry], row, total)
+    return total
+
+
+@inlined
+def _row_product(matrix: Csr, row: int, source: np.ndarray, column: int, zero: Any) -> Any:
+    """Multiply one row by a span of columns, with an error that does not grow at hubs."""
+    first, last = matrix[0][row], matrix[0][row + 1]
+    total = _gather(matrix, first, min(first + _RUN, last), source, column, zero)
+    lost = zero
+    for start in range(first + _RUN, last, _RUN):
+        run = _gather(matrix, start, min(start + _RUN, last), source, column, zero)
+        term = simd.subtract(run, lost)
+        updated = simd.add(total, term)
+        lost = simd.subtract(simd.subtract(updated, total), term)
+        total = updated
+    return total
+
+
+@inlined
+def _update_spans(operands: Any, start: int, stop: int, column: int, lanes: int, zero: Any) -> int:
+    """Update as many whole spans of `lanes` as fit from `column` on; return the next column."""
+    matrix, source, out, recur, sums, weights = operands
+    width = source.shape[1]
+    while column + lanes <= width:
+        for row in range(start, stop):
+            value = _row_product(matrix, row, source, column, zero)
+            at = row * width + column
+            if recur:
+                value = simd.subtract(simd.add(value, value), simd.load(out, at, zero))
+            simd.store(out, at, value)
+            for weight in weights:
+                total = simd.multiply_add(weight, value, simd.load(sums, at, zero))
+                simd.store(sums, at, total)
+                at += out.size
+        column += lanes
+    return column
+
+
+@kernel
+def multiply_rows(
+    matrix: Csr,
+    source: np.ndarray,
+    out: np.ndarray,
+    recur: bool,
+    sums: np.ndarray,
+    weights: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Set rows of `out` to ``matrix @ source``, or with `recur` to ``2 matrix @ source - out``.
+
+    The new rows are also added to each ``sums[i]``, times ``weights[i]``.
+    """
+    operands = (matrix, source, out, recur, sums, weights)
+    column = _update_spans(operands, start, stop, np.int64(0), np.int64(64), simd.zeros(out, 64))
+    column = _update_spans(operands, start, stop, column, np.int64(32), simd.zeros(out, 32))
+    column = _update_spans(operands, start, stop, column, np.int64(16), simd.zeros(out, 16))
+    column = _update_spans(operands, start, stop, column, np.int64(4), simd.zeros(out, 4))
+    _update_spans(operands, start, stop, column, np.int64(1), simd.zeros(out, 1))

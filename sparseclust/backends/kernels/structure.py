@@ -1,0 +1,53 @@
+"""Single passes over a CSR matrix on the host, for every backend."""
+
+import numpy as np
+
+from sparseclust.backends.kernels.jit import inlined, kernel, summing_kernel
+
+
+@inlined
+def _scramble(value: np.uint64) -> np.uint64:
+    """Mix the bits of a word, as the SplitMix64 generator does."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@kernel
+def is_symmetric(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> bool:
+    """Compare 64-bit fingerprints of the two triangles, at a fraction of a transpose's cost."""
+    balance = np.uint64(0)
+    for row in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column = int(indices[entry])
+            pair = np.uint64(min(row, column)) << np.uint64(32) | np.uint64(max(row, column))
+            mark = _scramble(_scramble(pair) ^ np.float64(data[entry]).view(np.uint64))
+            balance += mark * np.uint64(np.int64(column > row) - np.int64(column < row))
+    return bool(balance == 0)
+
+
+@summing_kernel
+def row_sums(indptr: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """Sum each row in float64."""
+    sums = np.empty(len(indptr) - 1)
+    for row in range(len(sums)):
+        total = 0.0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            total += data[entry]
+        sums[row] = total
+    return sums
+
+
+@kernel
+def scale_entries(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write the entries of ``diag(left) @ matrix @ diag(right)``, rounding only once."""
+    for row in range(len(left)):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            out[entry] = left[row] * data[entry] * right[np.uint64(indices[entry])]

@@ -1,0 +1,66 @@
+"""Preparation of validated features, on the host."""
+
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
+
+from sparseclust.validation import Matrix, stored_values
+
+SameKind = TypeVar("SameKind", bound=Matrix)
+
+_SPARSE_SHARE = 0.25  # with fewer non-zeros, sparse products beat dense ones
+_SAFE_EXPONENT = 20  # within 2**±20, float32 holds sums of fourth powers
+
+
+def choose_layout(features: Matrix) -> Matrix:
+    """Store features as sparse or dense by content, so that the given format cannot matter."""
+    values = stored_values(features)
+    cells_per_part = 1 << 20
+    parts = np.array_split(values.ravel(), values.size // cells_per_part + 1)
+    n_filled = sum(np.count_nonzero(part != 0) for part in parts)  # faster than on floats
+    if n_filled > _SPARSE_SHARE * math.prod(features.shape):
+        return to_dense(features, features.dtype)
+    if not isinstance(features, csr_array):
+        return csr_array(features)
+    if n_filled < values.size:
+        features = features.copy()
+        features.eliminate_zeros()
+    return features
+
+
+def find_unit(matrix: Matrix) -> float:
+    """Find a power of two whose removal keeps float32 arithmetic from over- or underflowing.
+
+    It is 1 for ordinary magnitudes. Dividing by a power of two changes no digit.
+    """
+    values = stored_values(matrix)
+    largest = np.fmax.reduce(values, axis=None, initial=0)
+    smallest = np.fmin.reduce(values, axis=None, initial=0)
+    exponent = math.frexp(max(largest, -smallest))[1] - 1
+    return math.ldexp(1.0, exponent) if abs(exponent) > _SAFE_EXPONENT else 1.0
+
+
+def remove_unit(matrix: SameKind, unit: float) -> SameKind:
+    """Divide by a unit from `find_unit`, without a copy if it is 1."""
+    return matrix if unit == 1 else with_values(matrix, stored_values(matrix) / unit)
+
+
+def with_values(matrix: SameKind, values: Any) -> SameKind:
+    """Make a matrix with the same pattern and other stored values."""
+    if isinstance(matrix, csr_array):
+        return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    return values
+
+
+def to_dense(matrix: Matrix, dtype: DTypeLike) -> np.ndarray:
+    """Convert to a dense array, without a copy if it is one of this type already."""
+    matrix = matrix.astype(dtype, copy=False)
+    return matrix.toarray() if isinstance(matrix, csr_array) else matrix
+
+
+def is_non_negative(matrix: Matrix) -> bool:
+    """Tell whether no entry is below zero. Missing cells do not count."""
+    return bool(np.fmin.reduce(stored_values(matrix), axis=None, initial=0) >= 0)

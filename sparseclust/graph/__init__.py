@@ -1,0 +1,1 @@
+"""Operations on validated graphs, on the host."""

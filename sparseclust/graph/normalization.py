@@ -1,0 +1,43 @@
+"""Degrees, and the normalised matrices of a graph."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array, diags_array
+
+from sparseclust.backends.kernels import structure
+from sparseclust.backends.kernels.jit import read_only
+from sparseclust.features import find_unit, remove_unit
+
+
+def row_sums(matrix: csr_array) -> np.ndarray:
+    """Sum each row in float64; for a graph, these are the weighted degrees."""
+    return structure.row_sums(read_only(matrix.indptr), read_only(matrix.data))
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """Compute ``1 / values`` in float64, with zero where a value is zero."""
+    return np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0, dtype=np.float64)
+
+
+def scale_entries(
+    matrix: csr_array, left: np.ndarray, right: np.ndarray, dtype: DTypeLike
+) -> csr_array:
+    """Compute ``diag(left) @ matrix @ diag(right)``, sharing the index arrays."""
+    data = np.empty(matrix.nnz, dtype)
+    inputs = (matrix.indptr, matrix.indices, matrix.data, left, right)
+    structure.scale_entries(*map(read_only, inputs), data)
+    return csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def normalized_adjacency(graph: csr_array, dtype: DTypeLike) -> csr_array:
+    """Compute ``N = I - L = D^-1/2 A D^-1/2``, whose eigenvalues lie in [-1, 1].
+
+    An isolated node gets ``L[i, i] = 0``, as in PyGSP, and so keeps its signal under smoothing.
+    """
+    graph = remove_unit(graph, find_unit(graph))
+    degrees = row_sums(graph)
+    factors = reciprocal(np.sqrt(degrees))
+    normalized = scale_entries(graph, factors, factors, dtype)
+    if degrees.all():
+        return normalized
+    return normalized + diags_array((degrees == 0).astype(dtype), format="csr")

@@ -1,0 +1,180 @@
+"""k-means by Lloyd's algorithm, with all restarts advancing in one pass over the points."""
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import issparse
+
+from sparseclust.backends import Array, Backend, BackendChoice, open_backend, threads
+from sparseclust.backends.kernels.centres import spread_seeds, to_tiles
+from sparseclust.backends.kernels.jit import read_only
+from sparseclust.features import find_unit, remove_unit
+from sparseclust.parameters import Seed, check_integer, make_generator
+from sparseclust.validation import check_matrix
+
+_MAX_ITER = 300
+_TOL = 1e-5  # a run ends when a step gains less than this share of its inertia
+_SAMPLE_ROWS = 32_768  # restarts compete on a sample of large inputs...
+_SAMPLE_ROWS_PER_CLUSTER = 256  # ...which grows with the number of clusters
+
+
+class Partition(NamedTuple):
+    """A result of k-means."""
+
+    labels: Array  # (n,), int32
+    centres: np.ndarray  # (k, d)
+    inertia: float  # the sum of squared distances from points to their centres
+
+
+def kmeans(
+    X: Any,
+    n_clusters: int,
+    *,
+    n_init: int = 10,
+    random_state: Seed = None,
+    dtype: DTypeLike = "float32",
+    backend: BackendChoice = "cpu",
+    n_threads: int | None = None,
+) -> Partition:
+    """Minimise ``sum_i |x_i - centre(i)|^2``, keeping the best of several greedy k-means++ starts.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+        Dense points. Reduce sparse ones with `randomized_svd` first.
+    n_clusters : int
+        At most ``n``. With fewer distinct points, a warning gives the number found.
+    n_init : int
+        The number of starts. Above 32,768 points they compete on a sample, and the winner is
+        then refined on all points.
+    random_state, dtype, backend, n_threads
+        As in `randomized_svd`.
+
+    Returns
+    -------
+    labels : ndarray of shape (n,)
+        Numbered by falling cluster size.
+    centres : ndarray of shape (n_clusters, d)
+    inertia : float
+
+    Examples
+    --------
+    >>> labels, centres, inertia = kmeans([[0], [1], [2], [10], [11]], 2, random_state=0)
+    >>> labels.tolist(), centres.ravel().tolist(), inertia
+    ([0, 0, 0, 1, 1], [1.0, 10.5], 2.5)
+    """
+    if issparse(X):
+        raise TypeError("kmeans takes dense points; reduce sparse ones with randomized_svd first.")
+    points = check_matrix(X, "X")
+    check_cluster_count(n_clusters, points.shape[0])
+    check_integer("n_init", n_init)
+    unit = find_unit(points)
+    points = remove_unit(points, unit)
+    origin = points[0].astype(np.float64)  # moved to zero before any digit is rounded away
+    with open_backend(backend, dtype, n_threads) as engine:
+        shifted = engine.asarray(points - points[0])
+        best = best_partition(engine, shifted, n_clusters, make_generator(random_state), n_init)
+        labels, order = number_by_size(engine.to_host(best.labels), n_clusters)
+    warn_of_empty_clusters(labels, n_clusters)
+    return Partition(labels, (best.centres[order] + origin) * unit, best.inertia * unit * unit)
+
+
+def best_partition(
+    backend: Backend, points: Array, n_clusters: int, rng: np.random.Generator, n_init: int = 10
+) -> Partition:
+    """Run k-means from several starts, and return the run of least inertia."""
+    sample, size = points, max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * n_clusters)
+    if len(points) > size:
+        sample = backend.take_rows(points, np.sort(rng.choice(len(points), size, replace=False)))
+    starts = seed_centres(backend, sample, n_clusters, rng, n_init)
+    best = min(run_lloyd(backend, sample, starts), key=lambda run: run.inertia)
+    return best if sample is points else run_lloyd(backend, points, best.centres[None])[0]
+
+
+def seed_centres(
+    backend: Backend, points: Array, n_clusters: int, rng: np.random.Generator, n_runs: int
+) -> np.ndarray:
+    """Choose starts by greedy k-means++, as a host array of shape (n_runs, n_clusters, d)."""
+    host = read_only(backend.to_host(points))
+    tiles = to_tiles(host)
+    draws = rng.random((n_runs, n_clusters, 2 + int(math.log(n_clusters))))
+    seeds = np.zeros((n_runs, n_clusters), np.int64)
+    n_threads = backend.n_threads if host.size * draws.size > 1 << 22 else 1
+    threads.run(
+        lambda run: spread_seeds(host, tiles, draws[run], seeds[run]), range(n_runs), n_threads
+    )
+    return host[seeds]
+
+
+def run_lloyd(
+    backend: Backend,
+    points: Array,
+    starts: np.ndarray,
+    max_iter: int = _MAX_ITER,
+    tol: float = _TOL,
+) -> list[Partition]:
+    """Improve each set of centres in `starts`, of shape (n_runs, k, d), until it settles.
+
+    Every returned label names the nearest of the returned centres.
+    """
+    centres = starts.astype(np.float64)
+    n_runs = len(centres)
+    labels = backend.xp.full((n_runs, len(points)), -1, np.int32)
+    sums, counts = np.zeros(centres.shape), np.zeros(centres.shape[:2])
+    inertia = np.full(n_runs, np.inf)
+    runs = np.arange(n_runs)
+    for steps_left in reversed(range(max_iter)):
+        moves = backend.reassign(points, centres[runs], labels, runs)
+        sums[runs] += moves.sums
+        counts[runs] += moves.counts
+        is_gaining = moves.inertia < (1 - tol) * inertia[runs]
+        inertia[runs] = moves.inertia
+        runs = runs[is_gaining]
+        if not (len(runs) and steps_left):
+            break
+        sizes = counts[runs]
+        centres[runs] = sums[runs] / np.maximum(sizes, 1)[..., None]
+        if not sizes.all():
+            for run in runs[~sizes.all(axis=1)]:
+                _refill(backend, points, centres[run], counts[run] == 0)
+    return [Partition(labels[run], centres[run], float(inertia[run])) for run in range(n_runs)]
+
+
+def _refill(backend: Backend, points: Array, centres: np.ndarray, is_empty: np.ndarray) -> None:
+    """Move the centres of empty clusters, in place, to the points that are served worst."""
+    distances = backend.to_host(backend.nearest_centre(points, centres[~is_empty])[1])
+    farthest = np.argpartition(distances, -is_empty.sum())[-is_empty.sum() :]
+    centres[is_empty] = backend.to_host(backend.take_rows(points, farthest))
+
+
+def check_cluster_count(n_clusters: int, n_points: int) -> None:
+    """Refuse a number of clusters that the points cannot fill."""
+    if check_integer("n_clusters", n_clusters) > n_points:
+        raise ValueError(f"n_clusters={n_clusters} exceeds the n_samples={n_points} given.")
+
+
+def number_by_size(labels: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
+    """Renumber clusters from the largest down; also return the old number of each new one.
+
+    Equal sizes go by their first member, so the numbers depend on the partition alone.
+    """
+    first_member = np.full(n_clusters, len(labels))
+    np.minimum.at(first_member, labels, np.arange(len(labels)))
+    order = np.lexsort((first_member, -np.bincount(labels, minlength=n_clusters)))
+    return np.argsort(order).astype(np.int32)[labels], order
+
+
+def warn_of_empty_clusters(labels: np.ndarray, n_clusters: int) -> None:
+    """Warn if labels that are numbered by size use fewer clusters than were asked for."""
+    if (n_found := int(labels.max()) + 1) < n_clusters:
+        from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
+
+        warnings.warn(
+            f"Found {n_found} distinct cluster(s), fewer than n_clusters={n_clusters}: "
+            "too many nodes look alike.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,124 @@
+"""The heat kernel as a sparse matrix, without its small entries."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array, vstack
+
+from sparseclust.backends import Backend, BackendChoice, Sparse, open_backend
+from sparseclust.graph.normalization import normalized_adjacency
+from sparseclust.linalg import chebyshev
+from sparseclust.parameters import check_number
+from sparseclust.progress import track
+from sparseclust.validation import check_adjacency
+
+_BLOCK_WIDTH = 128
+_MAX_ENTRIES = 500_000_000  # 4 GB in float32, and as much again while the blocks are joined
+_ERROR_SHARE = 0.01  # of the threshold
+
+
+def heat_kernel(
+    adjacency: Any,
+    scale: float = 1.0,
+    epsilon: float = 1e-4,
+    *,
+    dtype: DTypeLike = "float32",
+    backend: BackendChoice = "cpu",
+    n_threads: int | None = None,
+) -> csr_array:
+    """Compute ``exp(-scale L)`` without its entries below `epsilon`.
+
+    Memory follows the entries that are kept. Time is quadratic in the nodes where a few hops reach
+    the whole graph; `heat_filter` applies the kernel in linear time.
+
+    Parameters
+    ----------
+    adjacency, scale, dtype, backend, n_threads
+        As in `heat_filter`, for one scale.
+    epsilon : float
+        The threshold. The entries are accurate to a hundredth of it, or to the precision.
+
+    Returns
+    -------
+    csr_array of shape (n, n)
+
+    Raises
+    ------
+    ValueError
+        If the kernel would keep more than 500 million entries.
+
+    Examples
+    --------
+    >>> path = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
+    >>> heat_kernel(path, scale=0.1, epsilon=0.01).toarray().round(2)
+    array([[0.91, 0.06, 0.  ],
+           [0.06, 0.91, 0.06],
+           [0.  , 0.06, 0.91]], dtype=float32)
+    """
+    check_number("scale", scale, maximum=chebyshev.MAX_SCALE)
+    check_number("epsilon", epsilon, positive=True)
+    graph = check_adjacency(adjacency)
+    with open_backend(backend, dtype, n_threads) as engine:
+        return thresholded_kernel(engine, graph, scale, epsilon)
+
+
+def thresholded_kernel(
+    backend: Backend, graph: csr_array, scale: float, epsilon: float, progress: bool | None = None
+) -> csr_array:
+    """Filter the identity a block of columns at a time, keeping the large entries."""
+    n_nodes = graph.shape[0]
+    coefficients = chebyshev.truncate(chebyshev.heat_series(scale), _ERROR_SHARE * epsilon)
+    normalized = normalized_adjacency(graph, backend.dtype)
+    whole = backend.sparse(normalized)
+    # Blocks that stride through the nodes are fair samples, so the first ones predict the size.
+    n_blocks = -(-n_nodes // _BLOCK_WIDTH)
+    sources = [np.arange(first, n_nodes, n_blocks) for first in range(n_blocks)]
+    blocks, n_entries = [], 0
+    for nodes in track(sources, "Heat kernel", progress):
+        reached = _within_hops(normalized, nodes, coefficients.shape[1] - 1)
+        is_local = len(reached) < n_nodes
+        operator = backend.sparse(normalized[reached][:, reached]) if is_local else whole
+        rows = _kernel_rows(
+            backend, operator, np.searchsorted(reached, nodes), coefficients, epsilon
+        )
+        parts = (rows.data, reached[rows.indices], rows.indptr)
+        blocks.append(csr_array(parts, shape=(len(nodes), n_nodes)))
+        n_entries += rows.nnz
+        if (expected := n_entries * n_blocks // len(blocks)) > _MAX_ENTRIES:
+            raise ValueError(
+                f"The kernel would keep about {expected:,} entries, above the limit of "
+                f"{_MAX_ENTRIES:,}. Raise epsilon, or filter without a threshold."
+            )
+    kernel = vstack(blocks, format="csr")
+    blocks.clear()
+    return kernel[np.argsort(np.concatenate(sources))]
+
+
+def _kernel_rows(
+    backend: Backend,
+    operator: Sparse,
+    nodes: np.ndarray,
+    coefficients: np.ndarray,
+    epsilon: float,
+) -> csr_array:
+    """Spread heat from each node. The kernel is symmetric, so these columns are also rows."""
+    impulses = np.zeros((operator.shape[0], len(nodes)), backend.dtype)
+    impulses[nodes, np.arange(len(nodes))] = 1
+    heat = backend.to_host(backend.chebyshev(operator, backend.asarray(impulses), coefficients))
+    kept = np.flatnonzero(heat >= epsilon)
+    targets, rows = (part.astype(np.int32) for part in np.divmod(kept, len(nodes)))
+    return csr_array((heat.ravel()[kept], (rows, targets)), shape=impulses.shape[::-1])
+
+
+def _within_hops(graph: csr_array, nodes: np.ndarray, n_hops: int) -> np.ndarray:
+    """List the nodes that a polynomial of this order reaches; all nodes, if that is many."""
+    reached = np.zeros(graph.shape[0], bool)
+    reached[nodes], count = True, len(nodes)
+    for _ in range(n_hops):
+        neighbors = graph[nodes].indices
+        nodes = np.unique(neighbors[~reached[neighbors]])
+        reached[nodes], count = True, count + len(nodes)
+        if count > len(reached) // 4:
+            return np.arange(len(reached), dtype=np.int32)
+    return np.flatnonzero(reached).astype(np.int32)

@@ -1,0 +1,21 @@
+"""Progress bars, on stderr."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Step = TypeVar("Step")
+
+_DELAY = 2.0  # seconds before a bar that nobody asked for appears
+
+
+class _Bar(tqdm):
+    monitor_interval = 0  # tqdm's monitor thread would outlive the fit
+
+
+def track(steps: Iterable[Step], description: str, progress: bool | None = None) -> Iterable[Step]:
+    """Show a bar over `steps`: always, never, or (None) once they prove slow."""
+    if progress is False:
+        return steps
+    return _Bar(steps, desc=description, delay=0 if progress else _DELAY, leave=bool(progress))
