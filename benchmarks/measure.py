@@ -1,0 +1,83 @@
+"""What the benchmarks share: data, clocks, scores and tables."""
+
+import os
+import platform
+import sys
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+from threadpoolctl import threadpool_info
+
+from sparseclust import datasets
+from sparseclust.backends.threads import default_count
+
+
+def load_graph(name):
+    """Read `$SPARSECLUST_DATA/graphs/NAME.npz`, or else download one of the published graphs."""
+    if "SPARSECLUST_DATA" not in os.environ:
+        if name not in datasets.NAMES:
+            sys.exit(f"{name} needs SPARSECLUST_DATA; docs/benchmarks.md gives the layout.")
+        return datasets.load(name)
+    with np.load(Path(os.environ["SPARSECLUST_DATA"], "graphs", f"{name}.npz")) as file:
+
+        def matrix(prefix):
+            parts = tuple(file[f"{prefix}_{part}"] for part in ("data", "indices", "indptr"))
+            return csr_array(parts, shape=tuple(file[f"{prefix}_shape"]))
+
+        features = matrix("attr") if "attr_data" in file else file.get("attr_matrix")
+        return datasets.LabelledGraph(matrix("adj"), features, file["labels"])
+
+
+def timed(function):
+    """Call a function; return its result and the seconds that it took."""
+    start = time.perf_counter()
+    result = function()
+    return result, time.perf_counter() - start
+
+
+def median_time(function, budget=2.0):
+    """Time warm calls for about `budget` seconds. A call that exceeds it alone is timed once."""
+    time.sleep(0.2)  # lets the idle BLAS threads of the previous contender stop spinning
+    first = timed(function)[1]
+    if first > budget:
+        return first
+    return float(np.median([timed(function)[1] for _ in range(min(int(budget / first) + 1, 50))]))
+
+
+def peak_memory(function):
+    """Measure the most memory, in MB, that a call holds in NumPy and Python at one time."""
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def scores(classes, labels, metrics):
+    """Score the labelled nodes, in percent."""
+    known = classes >= 0
+    return [100 * metric(classes[known], labels[known]) for metric in metrics]
+
+
+def mean_and_spread(runs):
+    """Format each column of a table of runs."""
+    return [f"{column.mean():.2f} ± {column.std():.2f}" for column in np.transpose(runs)]
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*titles):
+    print()
+    print_row(*titles)
+    print("|" + "---|" * len(titles))
+
+
+def print_machine():
+    kernels = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    print(f"{platform.machine()}, {default_count()} threads, BLAS kernels: {', '.join(kernels)}")

@@ -1,0 +1,80 @@
+"""Features under repeated convolution: lines 5 and 6 of Algorithm 1.
+
+Filtering and scaling rows both commute with a projection of the columns. So wide features are
+projected once, and only the projection is filtered.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparseclust.backends import Array, Backend
+from sparseclust.features import is_non_negative, to_dense, with_values
+from sparseclust.graph.normalization import reciprocal
+from sparseclust.linalg.operators import Operator, as_operator, symmetric_operator
+from sparseclust.linalg.svd import row_space
+from sparseclust.validation import Matrix, stored_values
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """How features are projected, and how their rows are normalised."""
+
+    norm: str | None
+    projection: np.ndarray | None = None  # (d, width)
+    carries_sums: bool = False  # the last projected column is the row sum, and so the l1 norm
+
+    @classmethod
+    def fit(
+        cls,
+        backend: Backend,
+        features: Matrix,
+        convolution: Operator,
+        norm: str | None,
+        width: int | None,
+        rng: np.random.Generator,
+    ) -> "Smoother":
+        """Find the directions that carry most of the features, lightly filtered and normalised."""
+        n_nodes, n_columns = features.shape
+        if width is None or n_columns <= width:
+            return cls(norm)
+        carries_sums = norm == "l1" and is_non_negative(features)
+        light = convolution.after(convolution)
+        smoothed = light.after(as_operator(backend, features))
+        if norm is not None:  # or long rows would choose the directions for all
+            sizes = backend.to_host(light.apply(backend.asarray(_row_norms(features, norm))))
+            weights = backend.asarray(reciprocal(sizes))
+            smoothed = symmetric_operator(n_nodes, lambda block: block * weights).after(smoothed)
+        basis = row_space(backend, smoothed, max(width - carries_sums, 1), rng, n_iter=2)
+        projection = backend.to_host(basis)
+        if carries_sums:
+            projection = np.hstack([projection, np.ones_like(projection[:, :1])])
+        return cls(norm, projection, carries_sums)
+
+    def orders(self, backend: Backend, features: Matrix, convolution: Operator) -> Iterator[Array]:
+        """Yield ``X <- normalize_rows(convolution X)`` at order 1, 2, and so on (Eq. 11)."""
+        if self.projection is not None:
+            block = as_operator(backend, features).apply(backend.asarray(self.projection))
+        else:
+            block = backend.asarray(to_dense(features, backend.dtype))
+        while True:
+            block = self._normalize(backend, convolution.apply(block))
+            yield block[:, :-1] if self.carries_sums else block
+
+    def _normalize(self, backend: Backend, block: Array) -> Array:
+        if self.norm is None:
+            return block
+        if self.carries_sums:
+            return backend.divide_rows(block, lambda rows: rows[:, -1])
+        if self.norm == "l1" and self.projection is None:
+            return backend.divide_rows(block, lambda rows: abs(rows).sum(axis=1))
+        # Of signed rows, a projection keeps only the l2 norm; over many columns, l1 follows it.
+        return backend.normalize_rows(block)
+
+
+def _row_norms(features: Matrix, norm: str) -> np.ndarray:
+    """Compute a column of l1 or l2 norms."""
+    power = 1 if norm == "l1" else 2
+    terms = with_values(features, np.abs(stored_values(features)) ** power)
+    return (terms @ np.ones((features.shape[1], 1), terms.dtype)) ** (1 / power)

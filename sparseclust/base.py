@@ -1,0 +1,203 @@
+"""What all estimators share: validation, the graph argument, and the placing of new nodes."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sparseclust.backends import Backend, BackendChoice, open_backend
+from sparseclust.features import choose_layout, find_unit, remove_unit
+from sparseclust.graph.neighbors import NeighborSpace
+from sparseclust.linalg.lloyd import check_cluster_count, number_by_size, warn_of_empty_clusters
+from sparseclust.parameters import Seed, make_generator
+from sparseclust.validation import Matrix, check_adjacency, check_matrix, check_weights
+
+
+class Links(NamedTuple):
+    """The edges of `m` new nodes, with weights as the user gave them."""
+
+    to_old: csr_array | None  # (m, n); None if the new nodes are a graph of their own
+    among_new: csr_array  # (m, m), symmetric
+
+
+class GraphClusterer(
+    ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator, ABC
+):
+    """A scikit-learn estimator that takes a graph beside the features.
+
+    A subclass checks its parameters, fits validated input, and embeds new nodes.
+    """
+
+    n_clusters: Any
+    random_state: Seed
+    backend: BackendChoice
+    dtype: str
+    n_threads: int | None
+
+    # With metadata routing on, the graph is wanted without being asked for.
+    __metadata_request__fit = {"adjacency": True}  # noqa: RUF012
+    __metadata_request__predict = {"adjacency": True}  # noqa: RUF012
+    __metadata_request__transform = {"adjacency": True}  # noqa: RUF012
+
+    @abstractmethod
+    def _check_parameters(self, n_nodes: int) -> None:
+        """Refuse wrong parameters, before any work is done."""
+        check_cluster_count(self.n_clusters, n_nodes)
+
+    @abstractmethod
+    def _fit(
+        self, backend: Backend, features: Matrix, graph: csr_array, rng: np.random.Generator
+    ) -> None:
+        """Set the fitted attributes, `embedding_` and `labels_` among them."""
+
+    @abstractmethod
+    def _embed(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
+        """Place new nodes in the space of `embedding_`."""
+
+    def fit(self, X: Any, y: Any = None, *, adjacency: Any = None) -> Self:
+        """Cluster the nodes of a graph.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+            The features of each node.
+        y : ignored
+            Labels never reach the fit.
+        adjacency : sparse matrix, array-like or PyGSP graph of shape (n, n), optional
+            Non-negative weights. A pair of nodes takes the larger weight of its two directions.
+            By default, each row of `X` is linked to its ten nearest.
+
+        Returns
+        -------
+        self
+        """
+        _refuse_graph_as_target(y)
+        earlier_state = dict(vars(self))
+        try:
+            self._validate_and_fit(X, adjacency)
+        except BaseException:  # an error or Ctrl-C must not leave half of two models
+            self.__dict__ = earlier_state
+            raise
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, *, adjacency: Any = None) -> np.ndarray:
+        """Fit as `fit` does, and return `labels_`."""
+        return self.fit(X, y, adjacency=adjacency).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, *, adjacency: Any = None) -> np.ndarray:
+        """Fit as `fit` does, and return `embedding_`."""
+        return self.fit(X, y, adjacency=adjacency).embedding_.copy()
+
+    def transform(self, X: Any, *, adjacency: Any = None) -> np.ndarray:
+        """Embed new nodes, leaving the fitted ones as they are.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+        adjacency : sparse matrix or array-like, optional
+            Of shape (m, n + m): the edges to the ``n`` fitted nodes, then those among the new ones.
+            Or of shape (m, m): a graph of their own. A model that was fitted without a graph needs
+            none, and interpolates between the nearest training rows.
+
+        Returns
+        -------
+        ndarray of shape (m, embedding_.shape[1])
+        """
+        return self._place(X, adjacency)
+
+    def predict(self, X: Any, *, adjacency: Any = None) -> np.ndarray:
+        """Assign new nodes, given as in `transform`, to the fitted clusters."""
+        embedding = self._place(X, adjacency)
+        with self._open_backend() as backend:
+            labels, _ = backend.nearest_centre(backend.asarray(embedding), self.cluster_centers_)
+            return backend.to_host(labels)
+
+    def _validate_and_fit(self, X: Any, adjacency: Any) -> None:
+        rng = make_generator(self.random_state)
+        features = self._check_features(X, reset=True)
+        self._check_parameters(features.shape[0])
+        with self._open_backend() as backend:
+            if adjacency is None:
+                self._neighbor_space: NeighborSpace | None = NeighborSpace.of(features)
+                graph = self._neighbor_space.graph(rng)
+            else:
+                self._neighbor_space = None
+                graph = check_adjacency(adjacency, features.shape[0])
+            self._fit(backend, features, graph, rng)
+
+    def _place(self, X: Any, adjacency: Any) -> np.ndarray:
+        check_is_fitted(self, "labels_")
+        features = self._check_features(X, reset=False)
+        n_old, n_new = len(self.labels_), features.shape[0]
+        if adjacency is not None:
+            with self._open_backend() as backend:
+                return self._embed(backend, features, _check_links(adjacency, n_old, n_new))
+        if self._neighbor_space is None:
+            raise ValueError(
+                "This model was fitted with a graph, so new nodes need one too: pass an adjacency "
+                f"of shape {(n_new, n_old + n_new)}, or {(n_new, n_new)} for a separate graph."
+            )
+        weights = self._neighbor_space.interpolation(features)
+        return (weights @ self.embedding_).astype(self.embedding_.dtype)
+
+    def _check_features(self, X: Any, *, reset: bool) -> Matrix:
+        """Validate features, and take out the unit that the training features had."""
+        features = check_matrix(X, "X", allow_missing=self.__sklearn_tags__().input_tags.allow_nan)
+        validate_data(self, X, reset=reset, skip_check_array=True)  # names and number of columns
+        if reset:
+            self._feature_unit = find_unit(features)
+        return choose_layout(remove_unit(features, self._feature_unit))
+
+    def _open_backend(self) -> AbstractContextManager[Backend]:
+        return open_backend(self.backend, self.dtype, self.n_threads)
+
+    def _set_partition(
+        self, embedding: np.ndarray, labels: np.ndarray, centres: np.ndarray
+    ) -> None:
+        """Keep a result from the host, with clusters numbered by size and empty ones dropped."""
+        self.labels_, order = number_by_size(labels, len(centres))
+        self.cluster_centers_ = centres[order[: self.labels_.max() + 1]].astype(embedding.dtype)
+        self.embedding_ = embedding
+        warn_of_empty_clusters(self.labels_, len(centres))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.embedding_.shape[1]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = [np.dtype(self.dtype).name]
+        return tags
+
+
+def _refuse_graph_as_target(y: Any) -> None:
+    """Catch ``fit(X, A)``, which would otherwise lose the graph in silence."""
+    is_graph = issparse(y) or hasattr(y, "W") or hasattr(y, "edges")
+    shape = () if is_graph else np.asarray(y).shape
+    if is_graph or (len(shape) == 2 and shape[0] == shape[1] > 1):
+        raise ValueError(
+            "y looks like a graph, but y is ignored: pass it as adjacency=... instead."
+        )
+
+
+def _check_links(adjacency: Any, n_old: int, n_new: int) -> Links:
+    weights = check_weights(adjacency)
+    if weights.shape == (n_new, n_new):
+        return Links(None, check_adjacency(weights))
+    if weights.shape != (n_new, n_old + n_new):
+        raise ValueError(
+            f"adjacency has shape {weights.shape}, but {n_new} new and {n_old} fitted nodes need "
+            f"{(n_new, n_old + n_new)}, or {(n_new, n_new)} for a separate graph."
+        )
+    return Links(weights[:, :n_old], check_adjacency(weights[:, n_old:]))
