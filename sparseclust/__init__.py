@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sparseclust import datasets, linalg, metrics
     from sparseclust.agchk import AGCHK
+    from sparseclust.egae import EGAE
+    from sparseclust.relaxed_kmeans import RelaxedKMeans
 
-__all__ = ["AGCHK", "datasets", "linalg", "metrics"]
+__all__ = ["AGCHK", "EGAE", "RelaxedKMeans", "datasets", "linalg", "metrics"]
 
 _HOMES = {
     "AGCHK": "agchk",
+    "EGAE": "egae",
+    "RelaxedKMeans": "relaxed_kmeans",
 }
 
 

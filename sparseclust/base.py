@@ -127,28 +127,42 @@ class GraphClusterer(
         features = self._check_features(X, reset=True)
         self._check_parameters(features.shape[0])
         with self._open_backend() as backend:
-            if adjacency is None:
-                self._neighbor_space: NeighborSpace | None = NeighborSpace.of(features)
+            self._neighbor_space: NeighborSpace | None = None
+            self._was_given_graph = adjacency is not None
+            if adjacency is not None:
+                graph = check_adjacency(adjacency, features.shape[0])
+            elif self._needs_graph():
+                self._neighbor_space = NeighborSpace.of(features)
                 graph = self._neighbor_space.graph(rng)
             else:
-                self._neighbor_space = None
-                graph = check_adjacency(adjacency, features.shape[0])
+                graph = csr_array((features.shape[0],) * 2)
             self._fit(backend, features, graph, rng)
 
-    def _place(self, X: Any, adjacency: Any) -> np.ndarray:
+    def _needs_graph(self) -> bool:
+        """Tell whether a fit without an adjacency must build one."""
+        return True
+
+    def _place(
+        self, X: Any, adjacency: Any, embed: Any = None, fitted: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Place new nodes by `_embed`, or by an `embed` that gave the old ones `fitted`."""
         check_is_fitted(self, "labels_")
         features = self._check_features(X, reset=False)
         n_old, n_new = len(self.labels_), features.shape[0]
+        if adjacency is None and self._neighbor_space is None and not self._was_given_graph:
+            adjacency = csr_array((n_new, n_new))
         if adjacency is not None:
+            links = _check_links(adjacency, n_old, n_new)
             with self._open_backend() as backend:
-                return self._embed(backend, features, _check_links(adjacency, n_old, n_new))
+                return (embed or self._embed)(backend, features, links)
         if self._neighbor_space is None:
             raise ValueError(
                 "This model was fitted with a graph, so new nodes need one too: pass an adjacency "
                 f"of shape {(n_new, n_old + n_new)}, or {(n_new, n_new)} for a separate graph."
             )
         weights = self._neighbor_space.interpolation(features)
-        return (weights @ self.embedding_).astype(self.embedding_.dtype)
+        fitted = self.embedding_ if fitted is None else fitted
+        return (weights @ fitted).astype(fitted.dtype)
 
     def _check_features(self, X: Any, *, reset: bool) -> Matrix:
         """Validate features, and take out the unit that the training features had."""

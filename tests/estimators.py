@@ -1,7 +1,9 @@
 """The estimators that the shared suites run through. List each new one here."""
 
-from sparseclust import AGCHK
+from sparseclust import AGCHK, EGAE, RelaxedKMeans
 
 ESTIMATORS = [
     AGCHK(max_order=4),
+    EGAE(layer_sizes=(64, 32), max_iter=20, warm_iter=10),
+    RelaxedKMeans(),
 ]

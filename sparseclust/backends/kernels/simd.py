@@ -132,3 +132,20 @@ def where_less(_typing: Any, a: Any, b: Any, x: Any, y: Any) -> Any:
     return _lanewise(
         lambda ops, a, b, x, y: ops.select(ops.fcmp_ordered("<", a, b), x, y), a, b, x, y
     )
+
+
+@intrinsic
+def sum_lanes(_typing: Any, vector: Any) -> Any:
+    """Add up the lanes of a vector, by halves. Their number must be a power of two."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def part(value: Any, first: int, count: int) -> Any:
+            lanes = ir.VectorType(_INT32, count)(list(range(first, first + count)))
+            return builder.shuffle_vector(value, value, lanes)
+
+        value = args[0]
+        while half := value.type.count // 2:
+            value = builder.fadd(part(value, 0, half), part(value, half, half))
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), generate

@@ -1,0 +1,80 @@
+"""A fit of the encoder from end to end: inputs, starting point, training."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sparseclust.backends import Array, Backend
+from sparseclust.egae.batches import Batch, SubgraphSampler, whole_graph
+from sparseclust.egae.encoder import EncoderInput, encode, initial_weights
+from sparseclust.egae.inputs import Signals, as_given, in_units, mean_weight, without_loops
+from sparseclust.egae.model import FittedEncoder
+from sparseclust.egae.recipe import Recipe
+from sparseclust.egae.training import Trainer
+from sparseclust.linalg.relaxation import solve_indicator
+from sparseclust.preparation import Preparation
+from sparseclust.progress import track
+from sparseclust.validation import Matrix
+
+
+def fit_encoder(
+    backend: Backend,
+    recipe: Recipe,
+    features: Matrix,
+    graph: csr_array,
+    rng: np.random.Generator,
+    progress: bool | None,
+) -> tuple[FittedEncoder, Array, np.ndarray]:
+    """Train on validated input; return the encoder, the embedding and the loss at each step."""
+    graph = without_loops(graph)
+    unit = mean_weight(graph)
+    graph = in_units(graph, unit, backend.dtype)
+    preparation, prepared = _prepare(backend, recipe, features, rng)
+    sizes = [prepared.shape[1], *recipe.layer_sizes]
+    weights = [backend.asarray(matrix) for matrix in initial_weights(sizes, rng)]
+
+    signals, guide = _filter(backend, recipe, graph, prepared, rng)
+    inputs = signals.encoder_input(backend, len(weights))
+    draw_batch = _batches(backend, recipe, graph, signals, inputs)
+    steps = Trainer(backend, recipe, weights, draw_batch, guide, rng).steps()
+    counted = zip(track(range(recipe.max_iter), "EGAE", progress), steps, strict=False)
+    loss_curve = np.array([loss for _, loss in counted])
+
+    kept = prepared if isinstance(prepared, csr_array) else backend.to_host(prepared)
+    trained = [backend.to_host(matrix) for matrix in weights]
+    encoder = FittedEncoder(trained, preparation, recipe.scale, unit, graph, kept)
+    return encoder, encode(backend, weights, inputs), loss_curve
+
+
+def _prepare(
+    backend: Backend, recipe: Recipe, features: Matrix, rng: np.random.Generator
+) -> tuple[Preparation | None, Array | csr_array]:
+    if recipe.n_components is not None:
+        return Preparation.fit(backend, features, recipe.n_components, rng)
+    return None, as_given(backend, features, keep_sparse=recipe.scale is None and not recipe.noise)
+
+
+def _filter(
+    backend: Backend,
+    recipe: Recipe,
+    graph: csr_array,
+    prepared: Array | csr_array,
+    rng: np.random.Generator,
+) -> tuple[Signals, Array | None]:
+    """Apply the heat filter, if any, and find the indicator of its output."""
+    signals, smooth = Signals.of(backend, graph, prepared, recipe.scale)
+    if smooth is None:
+        return signals, None
+    guide, _ = solve_indicator(backend, backend.normalize_rows(smooth), recipe.n_clusters, rng)
+    return signals, guide
+
+
+def _batches(
+    backend: Backend, recipe: Recipe, graph: csr_array, signals: Signals, inputs: EncoderInput
+) -> Callable[[np.random.Generator], Batch]:
+    size = recipe.subgraph_size(graph)
+    if size is not None:
+        return SubgraphSampler(backend, graph, signals, inputs, size, recipe).draw
+    batch = whole_graph(backend, graph, inputs, recipe)
+    return lambda _: batch

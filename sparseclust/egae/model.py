@@ -1,0 +1,56 @@
+"""A trained encoder, with the training graph that new nodes may link to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import block_array, csr_array, vstack
+
+from sparseclust.backends import Array, Backend
+from sparseclust.egae.encoder import encode
+from sparseclust.egae.inputs import Signals, as_given, in_units, without_loops
+from sparseclust.preparation import Preparation
+from sparseclust.validation import Matrix
+
+
+@dataclass(frozen=True)
+class FittedEncoder:
+    """Everything that embedding new nodes takes, on the host."""
+
+    weights: list[np.ndarray]
+    preparation: Preparation | None
+    scale: float | None
+    weight_unit: float
+    graph: csr_array  # without loops, in that unit
+    features: Matrix  # prepared, but not filtered
+
+    def embed(
+        self, backend: Backend, features: Matrix, to_old: csr_array | None, among_new: csr_array
+    ) -> Array:
+        """Run the encoder on a new graph, or on the training graph with new nodes joined to it."""
+        n_new = features.shape[0]
+        prepared = self._prepare(backend, features)
+        graph = self.rescale(without_loops(among_new))
+        if to_old is not None:
+            bridge = self.rescale(to_old)
+            # SciPy caches flags on its arguments, so it gets a view of the fitted graph.
+            graph = block_array([[csr_array(self.graph), bridge.T], [bridge, graph]], format="csr")
+            prepared = self._after_training_rows(backend, prepared)
+        signals, _ = Signals.of(backend, graph, prepared, self.scale)
+        weights = [backend.asarray(matrix) for matrix in self.weights]
+        return encode(backend, weights, signals.encoder_input(backend, len(weights)))[-n_new:]
+
+    def rescale(self, edges: csr_array) -> csr_array:
+        """Express weights as the training graph's are."""
+        return in_units(edges, self.weight_unit, self.graph.dtype)
+
+    def _prepare(self, backend: Backend, features: Matrix) -> Array | csr_array:
+        if self.preparation is not None:
+            return self.preparation(backend, features)
+        if isinstance(self.features, csr_array):
+            features = csr_array(features)
+        return as_given(backend, features, keep_sparse=isinstance(self.features, csr_array))
+
+    def _after_training_rows(self, backend: Backend, new: Array | csr_array) -> Array | csr_array:
+        if isinstance(new, csr_array):
+            return vstack([self.features, new], format="csr")
+        return backend.xp.concatenate([backend.asarray(self.features), new])

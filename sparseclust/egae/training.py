@@ -1,0 +1,128 @@
+"""Algorithm 2: Adam steps on the weights, in turn with the closed form of the indicator."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from autograd import value_and_grad
+
+from sparseclust.backends import Array, Backend
+from sparseclust.egae import losses
+from sparseclust.egae.adam import Adam
+from sparseclust.egae.batches import Batch
+from sparseclust.egae.encoder import EncoderInput, encode
+from sparseclust.egae.primitives import make_traceable
+from sparseclust.egae.recipe import Recipe
+from sparseclust.linalg.relaxation import solve_indicator
+from sparseclust.linalg.svd import orthonormalize
+
+_WINDOW = 20  # steps whose losses are averaged before they are compared
+_NOISE_SLACK = 1 << 16  # how many different windows the store of noise offers
+
+
+class Trainer:
+    """Trains `weights` in place.
+
+    `guide` is the indicator of the heat-filtered features, at which ``P`` is held for a while.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        recipe: Recipe,
+        weights: list[Array],
+        draw_batch: Callable[[np.random.Generator], Batch],
+        guide: Array | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.backend, self.recipe, self.weights = backend, recipe, weights
+        self.draw_batch, self.guide, self.rng = draw_batch, guide, rng
+        self.noise = backend.xp.zeros(0, backend.dtype)
+        make_traceable(weights[0])
+
+    def steps(self) -> Iterator[float]:
+        """Take one step for each loss that is yielded, until the end of the schedule."""
+        recipe = self.recipe
+        n_pretraining = min(recipe.pretrain_iter, recipe.max_iter)
+        yield from self._stage(n_pretraining, recipe.pretrain_learning_rate, alpha=0)
+        history = []
+        for loss in self._stage(
+            recipe.max_iter - n_pretraining, recipe.learning_rate, recipe.alpha
+        ):
+            yield loss
+            history.append(loss)
+            if has_settled(history[recipe.warm_iter :], recipe.tol):
+                return
+
+    def objective(
+        self, weights: list[Array], batch: Batch, indicator: Array | None, alpha: float
+    ) -> Any:
+        """Compute Eq. 25 with the L1 penalty."""
+        backend, recipe = self.backend, self.recipe
+        embedding = encode(backend, weights, self._perturb(batch.inputs))
+        if recipe.reconstruction == "exact":
+            loss = losses.exact_reconstruction(backend, embedding, batch.edges)
+        else:
+            loss = losses.sampled_reconstruction(
+                backend, embedding, batch.edges, recipe.n_negatives, self.rng
+            )
+        if alpha:
+            loss += losses.clustering_loss(backend, embedding, indicator, alpha)
+        if recipe.l1:
+            loss += sum(losses.l1_penalty(backend, matrix, recipe.l1) for matrix in weights)
+        return loss
+
+    def _stage(self, n_steps: int, learning_rate: float, alpha: float) -> Iterator[float]:
+        """Run rounds with a fresh optimiser. Each round fixes a batch and its indicator."""
+        adam = Adam(self.backend, self.weights, learning_rate)
+        for step in range(n_steps):
+            if step % self.recipe.inner_iter == 0:
+                batch = self.draw_batch(self.rng)
+                indicator = self._indicator(batch, step) if alpha else None
+                sharing = alpha * self._sharing_loss(batch, indicator)
+            loss, gradients = value_and_grad(self.objective)(self.weights, batch, indicator, alpha)
+            if not math.isfinite(loss):
+                raise ValueError("The loss is not finite: lower learning_rate, alpha or l1.")
+            adam.step(gradients)
+            yield float(loss) + sharing
+
+    def _indicator(self, batch: Batch, step: int) -> Array:
+        """Give ``P`` for the nodes of a batch."""
+        backend, n_clusters = self.backend, self.recipe.n_clusters
+        if self.guide is None or step >= self.recipe.warm_iter:
+            embedding = encode(backend, self.weights, batch.inputs)
+            return solve_indicator(backend, embedding, n_clusters, self.rng, batch.laplacian)[0]
+        if batch.nodes is None:
+            return self.guide
+        return orthonormalize(backend, backend.take_rows(self.guide, batch.nodes), self.rng)
+
+    def _sharing_loss(self, batch: Batch, indicator: Array | None) -> float:
+        """Compute the last term of Eq. 29, which is constant within a round."""
+        if batch.laplacian is None or indicator is None:
+            return 0.0
+        image = self.backend.multiply(self.backend.sparse(batch.laplacian), indicator)
+        trace = float(self.backend.cross(indicator, image).trace())
+        return trace / len(indicator) / self.weights[-1].shape[1]
+
+    def _perturb(self, inputs: EncoderInput) -> EncoderInput:
+        """Add noise to the first layer's input, so that it cannot learn single nodes by heart.
+
+        Fresh random numbers would cost half a step, so each step takes a new window of one store.
+        """
+        if self.recipe.noise == 0:
+            return inputs
+        block: Array = inputs.convolved
+        if len(self.noise) < block.size + _NOISE_SLACK:
+            draws = self.rng.standard_normal(block.size + 2 * _NOISE_SLACK, np.float32)
+            self.noise = self.backend.asarray(draws * self.recipe.noise)
+        first = int(self.rng.integers(_NOISE_SLACK))
+        window = self.noise[first : first + block.size].reshape(block.shape)
+        return inputs._replace(convolved=block + window)
+
+
+def has_settled(history: list[float], tol: float | None) -> bool:
+    """Tell whether the last window of losses gained less than a share `tol` on the one before."""
+    if tol is None or len(history) < 2 * _WINDOW:
+        return False
+    return sum(history[-_WINDOW:]) >= (1 - tol) * sum(history[-2 * _WINDOW : -_WINDOW])
