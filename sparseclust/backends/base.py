@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
 from sparseclust.backends import threads
+from sparseclust.backends.training import Training
 from sparseclust.parameters import check_choice, check_integer
 
 Array: TypeAlias = Any
@@ -44,11 +45,15 @@ class Backend(ABC):
             threads.default_count() if n_threads is None else check_integer("n_threads", n_threads)
         )
 
+    @property
+    def training(self) -> Training:
+        """The operations that train a network."""
+        return Training(self)
+
     @contextmanager
     def activate(self) -> Iterator[None]:
         """Set up what a computation needs, and undo it afterwards."""
-        with threads.serial_blas():
-            yield
+        yield
 
     def asarray(self, array: np.ndarray) -> Array:
         """Put a host array on the backend, floats in the working precision. May not copy."""

@@ -14,16 +14,20 @@ from scipy.sparse import csr_array
 
 from sparseclust.backends import threads
 from sparseclust.backends.base import Backend, Moves
+from sparseclust.backends.cpu_training import CpuTraining
 from sparseclust.backends.kernels import centres as centre_kernels
 from sparseclust.backends.kernels.jit import read_only
-from sparseclust.backends.kernels.product import Csr, multiply_rows
+from sparseclust.backends.kernels.product import Csr, add_term, multiply_rows
+from sparseclust.backends.recycling import Recycler
 
 _CACHE_LINE = 64
 _RANGE_CELLS = 1 << 17  # of a block, mapped at a time: temporaries stay in cache
 _RANGE_WORK = 1 << 22  # multiply-adds that repay handing a task to a thread
 _MAX_RANGES = 64  # for kernels, which need no temporaries
 _TILE_WIDTH = 64  # columns filtered together: the widest span of the product kernel
-_TILE_CELLS = 1 << 21  # up to here, a thread keeps a whole tile of columns in cache
+_MAX_TILE_ROWS = 8192  # up to here, a step is too short to share among threads
+
+Ranges = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class CpuSparse:
     arrays: Csr
     shape: tuple[int, int]
 
-    def row_ranges(self, width: int) -> list[tuple[int, int]]:
+    def row_ranges(self, width: int) -> Ranges:
         """Split the rows into ranges with about equal numbers of entries."""
         indptr, n_rows = self.arrays[0], self.shape[0]
         count = _count_ranges((int(indptr[-1]) + 4 * n_rows) * max(width, 16))
@@ -47,6 +51,11 @@ class CpuBackend(Backend):
     """Compute on NumPy arrays."""
 
     xp = np
+    recycler: Recycler | None = None  # where blocks come from, during training
+
+    @property
+    def training(self) -> CpuTraining:
+        return CpuTraining(self)
 
     def to_host(self, array: np.ndarray) -> np.ndarray:
         return np.asarray(array)
@@ -62,10 +71,10 @@ class CpuBackend(Backend):
         width = block.shape[1]
         source = self.asarray(block)
         if _padded(width) != width and len(matrix.arrays[1]) > 2 * sum(matrix.shape):
-            source = self._padded_copy(source)
+            source = self._padded_copy(source, _block_ranges((source,)))
         out = self.empty(matrix.shape[0], source.shape[1])
-        no_sums = np.empty((0, 0, 0), self.dtype), np.empty(0, self.dtype)
-        operands = (matrix.arrays, read_only(source), out, False, *no_sums)
+        source = read_only(source)
+        operands = (matrix.arrays, source, source, out, 1.0, 0.0, False)
         self.run_kernel(multiply_rows, operands, matrix.row_ranges(width))
         return np.ascontiguousarray(out[:, :width])
 
@@ -73,46 +82,59 @@ class CpuBackend(Backend):
         self, matrix: CpuSparse, block: np.ndarray, coefficients: np.ndarray
     ) -> np.ndarray:
         n_rows, width = block.shape
-        weights = np.array(coefficients.T, self.dtype, order="C")
-        if n_rows * _TILE_WIDTH > _TILE_CELLS:
-            tile_width, tile_threads = _TILE_WIDTH, 1
+        is_single = len(coefficients) == 1 and coefficients.shape[1] > 1
+        recurrence = self._clenshaw if is_single else self._forward
+        if n_rows > _MAX_TILE_ROWS:
+            tile_width, tile_threads = 2 * _TILE_WIDTH, 1
             ranges = matrix.row_ranges(min(width, tile_width))
         else:  # columns are independent, so threads with their own tiles never wait
             tile_width = min(_TILE_WIDTH, _padded(max(16, -(-width // self.n_threads))))
             tile_threads, ranges = self.n_threads, [(0, n_rows)]
-        if width <= tile_width:
-            return np.ascontiguousarray(self._filter_tile(matrix, block, weights, ranges))
+        if width == _padded(width) <= tile_width:
+            return recurrence(matrix, read_only(self.asarray(block)), coefficients, ranges)
         out = self.empty(len(coefficients), n_rows, width)
 
         def filter_columns(first: int) -> None:
             columns = slice(first, first + tile_width)
-            out[:, :, columns] = self._filter_tile(matrix, block[:, columns], weights, ranges)
+            tile = read_only(self._padded_copy(block[:, columns], ranges))
+            sums = recurrence(matrix, tile, coefficients, ranges)
+            for target, source in zip(out[:, :, columns], sums, strict=True):
+                self.run_kernel(_copy_rows, (source[:, : target.shape[1]], target), ranges)
 
         threads.run(filter_columns, range(0, width, tile_width), tile_threads)
         return out
 
-    def _filter_tile(
-        self,
-        matrix: CpuSparse,
-        tile: np.ndarray,
-        weights: np.ndarray,
-        ranges: list[tuple[int, int]],
+    def _clenshaw(
+        self, matrix: CpuSparse, tile: np.ndarray, coefficients: np.ndarray, ranges: Ranges
     ) -> np.ndarray:
-        """Run the whole recurrence on a few columns; each term overwrites the last but one."""
-        n_rows, width = tile.shape
-        current, previous = self.empty(n_rows, _padded(width)), self.empty(n_rows, _padded(width))
-        sums = self.empty(weights.shape[1], *current.shape)
+        """Sum one series by ``b_j = c_j X + 2 N b_(j+1) - b_(j+2)``, in two buffers."""
+        *weights, last = coefficients[0].tolist()
+        if len(weights) > 1:
+            weights[-2] -= last  # the first b is a multiple of X, and is never stored
+        buffers = [self.empty(*tile.shape) for _ in weights[:2]]
+        source, factor = tile, last
+        for step, weight in enumerate(reversed(weights)):
+            out, gain = buffers[step % 2], factor * (1.0 if step == len(weights) - 1 else 2.0)
+            operands = (matrix.arrays, source, tile, out, gain, weight, step > 1)
+            self.run_kernel(multiply_rows, operands, ranges)
+            source, factor = read_only(out), 1.0
+        return out[None]
 
-        def begin(start: int, stop: int) -> None:
-            current[start:stop, :width], current[start:stop, width:] = tile[start:stop], 0
-            np.multiply(weights[0, :, None, None], current[start:stop], out=sums[:, start:stop])
-
-        self.run_kernel(begin, (), ranges)
-        for degree in range(1, len(weights)):
-            step = (matrix.arrays, read_only(current), previous, degree > 1, sums, weights[degree])
-            self.run_kernel(multiply_rows, step, ranges)
-            current, previous = previous, current
-        return sums[:, :, :width]
+    def _forward(
+        self, matrix: CpuSparse, tile: np.ndarray, coefficients: np.ndarray, ranges: Ranges
+    ) -> np.ndarray:
+        """Sum several series over the same terms ``T_j = 2 N T_(j-1) - T_(j-2)``."""
+        buffers = [self.empty(*tile.shape) for _ in range(2)]
+        sums = np.zeros((len(coefficients), *tile.shape), self.dtype)
+        term = tile
+        for degree, weights in enumerate(np.array(coefficients.T, self.dtype, order="C")):
+            if degree:
+                out, gain = buffers[degree % 2], 1.0 if degree == 1 else 2.0
+                operands = (matrix.arrays, term, tile, out, gain, -float(degree == 2), degree > 2)
+                self.run_kernel(multiply_rows, operands, ranges)
+                term = read_only(out)
+            self.run_kernel(add_term, (term, weights, sums), ranges)
+        return sums
 
     def map_rows(self, function: Callable[..., np.ndarray], *blocks: np.ndarray) -> np.ndarray:
         ranges = _block_ranges(blocks)
@@ -175,23 +197,34 @@ class CpuBackend(Backend):
         return Moves(totals[..., :-1], totals[..., -1], inertia)
 
     def run_kernel(
-        self, kernel: Callable[..., Any], operands: tuple[Any, ...], ranges: list[tuple[int, int]]
+        self, kernel: Callable[..., Any], operands: tuple[Any, ...], ranges: Ranges
     ) -> list[Any]:
         """Call ``kernel(*operands, start, stop)`` for each range, on the threads."""
         return threads.run(lambda rows: kernel(*operands, *rows), ranges, self.n_threads)
 
+    def run_evenly(
+        self, kernel: Callable[..., Any], operands: tuple[Any, ...], n_rows: int, work_per_row: int
+    ) -> list[Any]:
+        """Do `run_kernel` on rows that each cost about the same number of multiply-adds."""
+        return self.run_kernel(kernel, operands, even_ranges(n_rows, work_per_row))
+
     def empty(self, *shape: int) -> np.ndarray:
         """Allocate a block in the working precision."""
-        return _aligned_empty(shape, self.dtype)
+        return _aligned_empty(shape, self.dtype, self.recycler)
 
-    def _padded_copy(self, block: np.ndarray) -> np.ndarray:
-        n_rows, width = block.shape
-        copy = self.empty(n_rows, _padded(width))
-        copy[:, :width], copy[:, width:] = block, 0
+    def _padded_copy(self, block: np.ndarray, ranges: Ranges) -> np.ndarray:
+        copy = self.empty(len(block), _padded(block.shape[1]))
+        self.run_kernel(_copy_rows, (block, copy), ranges)
         return copy
 
 
-def even_ranges(n_rows: int, work_per_row: int) -> list[tuple[int, int]]:
+def _copy_rows(source: np.ndarray, target: np.ndarray, start: int, stop: int) -> None:
+    """Copy rows, and fill any further columns of the target with zeros."""
+    width = source.shape[1]
+    target[start:stop, :width], target[start:stop, width:] = source[start:stop], 0
+
+
+def even_ranges(n_rows: int, work_per_row: int) -> Ranges:
     """Split rows of equal cost, in multiply-adds, into ranges that are worth a thread."""
     return _split(n_rows, _count_ranges(n_rows * work_per_row))
 
@@ -201,13 +234,13 @@ def _count_ranges(work: int) -> int:
     return min(1 << (work // _RANGE_WORK).bit_length(), _MAX_RANGES)
 
 
-def _block_ranges(blocks: tuple[np.ndarray, ...]) -> list[tuple[int, int]]:
+def _block_ranges(blocks: tuple[np.ndarray, ...]) -> Ranges:
     n_rows, cells = len(blocks[0]), max(block.size for block in blocks)
     count = min(cells // _RANGE_CELLS, n_rows // 256)  # BLAS needs some rows to reach its speed
     return _split(n_rows, max(count + count % 2, 1))
 
 
-def _split(length: int, count: int) -> list[tuple[int, int]]:
+def _split(length: int, count: int) -> Ranges:
     return list(pairwise(length * part // count for part in range(count + 1)))
 
 
@@ -216,8 +249,10 @@ def _padded(width: int) -> int:
     return 1 if width == 1 else 4 if width <= 4 else -(-width // 16) * 16
 
 
-def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def _aligned_empty(
+    shape: tuple[int, ...], dtype: np.dtype, recycler: Recycler | None = None
+) -> np.ndarray:
     """Allocate on a cache line, so that gathering a row touches as few lines as possible."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    size = math.prod(shape) * dtype.itemsize + _CACHE_LINE
+    memory = recycler.lend(size) if recycler else np.empty(size, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)

@@ -22,6 +22,13 @@ Result = TypeVar("Result")
 _MAX_WORKERS = 256  # threads start on demand, so this costs nothing
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    """Find the loaded BLAS libraries once: the search takes milliseconds."""
+    import_module("scipy.linalg")  # brings a BLAS of its own
+    return ThreadpoolController().select(user_api="blas")
+
+
 class _Shared:
     """What all computations in a process share."""
 
@@ -31,9 +38,26 @@ class _Shared:
 
     def reset(self) -> None:
         """Start afresh, as a forked child must: it inherits the state but not the threads."""
-        self.pool = ThreadPoolExecutor(_MAX_WORKERS, thread_name_prefix="sparseclust")
+        self.pool = ThreadPoolExecutor(_MAX_WORKERS, "sparseclust")
+        self.blas_keeper = ThreadPoolExecutor(1, "sparseclust-blas")
         self.lock = threading.Lock()
         self.blas_users = 0
+
+    def count_blas_user(self, change: int) -> None:
+        """Hold the process-wide limit while anyone needs it.
+
+        Overlapping limits would restore each other's setting. One thread sets and lifts it,
+        because threadpoolctl lets no other undo what a thread has set.
+        """
+        with self.lock:
+            was_held, self.blas_users = self.blas_users > 0, max(self.blas_users + change, 0)
+            if not self.blas_users:
+                self.blas_keeper.submit(self.blas_limit.close).result()
+            elif not was_held:
+                self.blas_keeper.submit(self._limit_process, _blas()).result()
+
+    def _limit_process(self, blas: ThreadpoolController) -> None:
+        self.blas_limit.enter_context(blas.limit(limits=1))
 
 
 _shared = _Shared()
@@ -75,27 +99,12 @@ def run(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: in
     return results
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    """Find the loaded BLAS libraries once: the search takes milliseconds."""
-    import_module("scipy.linalg")  # brings a BLAS of its own
-    return ThreadpoolController().select(user_api="blas")
-
-
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread, because its idle threads spin and starve the pool.
-
-    Users are counted: overlapping limits would otherwise restore each other's setting.
-    """
-    with _shared.lock:
-        if _shared.blas_users == 0:
-            _shared.blas_limit.enter_context(_blas().limit(limits=1))
-        _shared.blas_users += 1
+    """Keep BLAS on one thread, because its idle threads spin and starve the pool."""
     try:
-        yield
+        _shared.count_blas_user(+1)
+        with _blas().limit(limits=1):  # for a BLAS whose limit is each thread's own
+            yield
     finally:
-        with _shared.lock:
-            _shared.blas_users = max(_shared.blas_users - 1, 0)
-            if _shared.blas_users == 0:
-                _shared.blas_limit.close()
+        _shared.count_blas_user(-1)

@@ -63,8 +63,9 @@ def truncate(series: np.ndarray, tol: float) -> np.ndarray:
 def rounding_error(coefficients: np.ndarray) -> float:
     """Estimate the error of a float32 recurrence, relative to the input.
 
-    Rounding moves the eigenvalues of ``N`` by about one unit, and ``T_j`` has slope up to ``j^2``.
+    ``T_j`` has slope up to ``j^2``. Rounding in a row's sum acts as a shift of the eigenvalues of
+    ``N``, by up to 7 units when all terms are equal and so round alike.
     """
     degrees = np.arange(coefficients.shape[1])
     unit = np.finfo(np.float32).eps / 2
-    return float(unit * (np.abs(coefficients) @ (4 + 2 * degrees**2)).max())
+    return float(unit * (np.abs(coefficients) @ (4 + 7 * degrees**2)).max())

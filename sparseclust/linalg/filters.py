@@ -112,6 +112,11 @@ def spectral_filter(
     return _apply(adjacency, X, series, tol, order, dtype, backend, n_threads, bound)
 
 
+def heat_order(scale: float, tol: float = 1e-5) -> int:
+    """Tell the order of the polynomial that `heat_filter` uses, which is its cost in products."""
+    return chebyshev.truncate(chebyshev.heat_series(scale), _TRUNCATION_SHARE * tol).shape[1] - 1
+
+
 def _from_pygsp(bank: Any, graph: csr_array) -> tuple[chebyshev.Response, float | None]:
     """Restate a filter bank on [0, 2]; also bound the spectrum, if it is the combinatorial one."""
     bound = None
@@ -153,7 +158,8 @@ def _apply(
         coefficients = coefficients[:, : check_integer("order", order, minimum=0) + 1]
     is_delicate = chebyshev.rounding_error(coefficients) > (1 - _TRUNCATION_SHARE) * tol
 
-    with open_backend(choice, np.float64 if is_delicate else dtype, n_threads) as backend:
+    precision = np.float64 if is_delicate else dtype
+    with open_backend(choice, precision, n_threads, uses_blas=False) as backend:
         if combinatorial_bound is None:
             operator = normalized_adjacency(graph, backend.dtype)
         else:

@@ -26,6 +26,7 @@ def heat_kernel(
     dtype: DTypeLike = "float32",
     backend: BackendChoice = "cpu",
     n_threads: int | None = None,
+    progress: bool | None = None,
 ) -> csr_array:
     """Compute ``exp(-scale L)`` without its entries below `epsilon`.
 
@@ -38,6 +39,8 @@ def heat_kernel(
         As in `heat_filter`, for one scale.
     epsilon : float
         The threshold. The entries are accurate to a hundredth of it, or to the precision.
+    progress : bool, optional
+        Show a progress bar on stderr. By default it appears after two seconds.
 
     Returns
     -------
@@ -60,11 +63,11 @@ def heat_kernel(
     check_number("epsilon", epsilon, positive=True)
     graph = check_adjacency(adjacency)
     with open_backend(backend, dtype, n_threads) as engine:
-        return thresholded_kernel(engine, graph, scale, epsilon)
+        return thresholded_kernel(engine, graph, scale, epsilon, progress)
 
 
 def thresholded_kernel(
-    backend: Backend, graph: csr_array, scale: float, epsilon: float, progress: bool | None = None
+    backend: Backend, graph: csr_array, scale: float, epsilon: float, progress: bool | None
 ) -> csr_array:
     """Filter the identity a block of columns at a time, keeping the large entries."""
     n_nodes = graph.shape[0]

@@ -7,7 +7,7 @@ import numpy as np
 from sparseclust.backends.kernels import simd
 from sparseclust.backends.kernels.jit import inlined, kernel
 
-_RUN = 64  # entries summed plainly; the runs of a longer row are added with compensation
+_RUN = 32  # entries summed plainly; the runs of a longer row are added with compensation
 _LOOKAHEAD = 16  # entries between a prefetch and its use
 _CACHED_BYTES = 1 << 22  # a smaller source gains nothing from prefetching
 
@@ -47,19 +47,16 @@ def _row_product(matrix: Csr, row: int, source: np.ndarray, column: int, zero: A
 @inlined
 def _update_spans(operands: Any, start: int, stop: int, column: int, lanes: int, zero: Any) -> int:
     """Update as many whole spans of `lanes` as fit from `column` on; return the next column."""
-    matrix, source, out, recur, sums, weights = operands
+    matrix, source, base, out, gain, weight, subtracts = operands
     width = source.shape[1]
     while column + lanes <= width:
         for row in range(start, stop):
-            value = _row_product(matrix, row, source, column, zero)
             at = row * width + column
-            if recur:
-                value = simd.subtract(simd.add(value, value), simd.load(out, at, zero))
-            simd.store(out, at, value)
-            for weight in weights:
-                total = simd.multiply_add(weight, value, simd.load(sums, at, zero))
-                simd.store(sums, at, total)
-                at += out.size
+            value = simd.subtract(zero, simd.load(out, at, zero)) if subtracts else zero
+            if weight:
+                value = simd.multiply_add(weight, simd.load(base, at, zero), value)
+            product = _row_product(matrix, row, source, column, zero)
+            simd.store(out, at, simd.multiply_add(gain, product, value))
         column += lanes
     return column
 
@@ -68,20 +65,33 @@ def _update_spans(operands: Any, start: int, stop: int, column: int, lanes: int,
 def multiply_rows(
     matrix: Csr,
     source: np.ndarray,
+    base: np.ndarray,
     out: np.ndarray,
-    recur: bool,
-    sums: np.ndarray,
-    weights: np.ndarray,
+    gain: float,
+    weight: float,
+    subtracts: bool,
     start: int,
     stop: int,
 ) -> None:
-    """Set rows of `out` to ``matrix @ source``, or with `recur` to ``2 matrix @ source - out``.
+    """Set rows of `out` to ``gain * matrix @ source + weight * base``, less `out` if it subtracts.
 
-    The new rows are also added to each ``sums[i]``, times ``weights[i]``.
+    `base` is not read if `weight` is zero.
     """
-    operands = (matrix, source, out, recur, sums, weights)
+    operands = (matrix, source, base, out, gain, weight, subtracts)
     column = _update_spans(operands, start, stop, np.int64(0), np.int64(64), simd.zeros(out, 64))
     column = _update_spans(operands, start, stop, column, np.int64(32), simd.zeros(out, 32))
     column = _update_spans(operands, start, stop, column, np.int64(16), simd.zeros(out, 16))
     column = _update_spans(operands, start, stop, column, np.int64(4), simd.zeros(out, 4))
     _update_spans(operands, start, stop, column, np.int64(1), simd.zeros(out, 1))
+
+
+@kernel
+def add_term(
+    term: np.ndarray, weights: np.ndarray, sums: np.ndarray, start: int, stop: int
+) -> None:
+    """Add rows of `term` to each ``sums[i]``, times ``weights[i]``."""
+    values = term[start:stop].reshape(-1)
+    for index, weight in enumerate(weights):
+        total = sums[index, start:stop].reshape(-1)
+        for cell in range(len(values)):
+            total[cell] += weight * values[cell]

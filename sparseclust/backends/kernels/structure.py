@@ -4,6 +4,8 @@ import numpy as np
 
 from sparseclust.backends.kernels.jit import inlined, kernel, summing_kernel
 
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # odd, so that distinct pairs stay distinct
+
 
 @inlined
 def _scramble(value: np.uint64) -> np.uint64:
@@ -21,7 +23,7 @@ def is_symmetric(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> b
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             column = int(indices[entry])
             pair = np.uint64(min(row, column)) << np.uint64(32) | np.uint64(max(row, column))
-            mark = _scramble(_scramble(pair) ^ np.float64(data[entry]).view(np.uint64))
+            mark = _scramble(pair * _GOLDEN + np.float64(data[entry]).view(np.uint64))
             balance += mark * np.uint64(np.int64(column > row) - np.int64(column < row))
     return bool(balance == 0)
 
