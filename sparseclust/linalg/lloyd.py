@@ -19,6 +19,7 @@ _MAX_ITER = 300
 _TOL = 1e-5  # a run ends when a step gains less than this share of its inertia
 _SAMPLE_ROWS = 32_768  # restarts compete on a sample of large inputs...
 _SAMPLE_ROWS_PER_CLUSTER = 256  # ...which grows with the number of clusters
+_SAMPLE_SLACK = 1.05  # a worse fit to all points shows that the sample missed a rare, distant group
 
 
 class Partition(NamedTuple):
@@ -49,7 +50,7 @@ def kmeans(
         At most ``n``. With fewer distinct points, a warning gives the number found.
     n_init : int
         The number of starts. Above 32,768 points they compete on a sample, and the winner is
-        then refined on all points.
+        then refined on all points, unless it fits them much worse than the sample.
     random_state, dtype, backend, n_threads
         As in `randomized_svd`.
 
@@ -86,12 +87,20 @@ def best_partition(
     backend: Backend, points: Array, n_clusters: int, rng: np.random.Generator, n_init: int = 10
 ) -> Partition:
     """Run k-means from several starts, and return the run of least inertia."""
-    sample, size = points, max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * n_clusters)
+
+    def compete(rows: Array) -> Partition:
+        starts = seed_centres(backend, rows, n_clusters, rng, n_init)
+        return min(run_lloyd(backend, rows, starts), key=lambda run: run.inertia)
+
+    size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * n_clusters)
     if len(points) > size:
-        sample = backend.take_rows(points, np.sort(rng.choice(len(points), size, replace=False)))
-    starts = seed_centres(backend, sample, n_clusters, rng, n_init)
-    best = min(run_lloyd(backend, sample, starts), key=lambda run: run.inertia)
-    return best if sample is points else run_lloyd(backend, points, best.centres[None])[0]
+        winner = compete(
+            backend.take_rows(points, np.sort(rng.choice(len(points), size, replace=False)))
+        )
+        (best,) = run_lloyd(backend, points, winner.centres[None])
+        if best.inertia / len(points) <= _SAMPLE_SLACK * winner.inertia / size:
+            return best
+    return compete(points)
 
 
 def seed_centres(

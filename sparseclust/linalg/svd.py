@@ -24,7 +24,7 @@ def randomized_svd(
     *,
     center: bool = False,
     n_oversamples: int = 16,
-    n_iter: int = 4,
+    n_iter: int = 7,
     random_state: Seed = None,
     dtype: DTypeLike = "float32",
     backend: BackendChoice = "cpu",
@@ -64,11 +64,7 @@ def randomized_svd(
     >>> s.round(4)
     array([3., 2.], dtype=float32)
     """
-    unit = 1.0
-    if not isinstance(M, LinearOperator):
-        M = check_matrix(M, "M")
-        unit = find_unit(M)
-        M = remove_unit(M, unit)
+    M, unit = _without_unit(M)
     if check_integer("n_components", n_components) > min(M.shape):
         raise ValueError(f"n_components={n_components} exceeds a side of M, of shape {M.shape}.")
     check_integer("n_oversamples", n_oversamples, minimum=0)
@@ -91,6 +87,17 @@ def randomized_svd(
     return U * signs, values.astype(U.dtype if fits else np.float64), (V * signs).T
 
 
+def _without_unit(M: Any) -> tuple[Any, float]:
+    """Validate a matrix and take its unit out. One product shows the unit of an operator."""
+    if isinstance(M, LinearOperator):
+        probe = M.matmat(np.random.default_rng(0).random((M.shape[1], 1)))
+        unit = find_unit(check_matrix(probe, "(M @ x)"))
+        return (M if unit == 1 else M / unit), unit
+    matrix = check_matrix(M, "M")
+    unit = find_unit(matrix)
+    return remove_unit(matrix, unit), unit
+
+
 def truncated_svd(
     backend: Backend,
     operator: Operator,
@@ -106,9 +113,16 @@ def truncated_svd(
     basis = row_space(backend, operator, rank + n_oversamples, rng, n_iter)
     image = operator.apply(basis)
     values, axes = _gram_axes(backend.gram(image), rank)
-    left = backend.project(image, axes * reciprocal(values))
-    if values[-1] < 1e-2 * values[0] or values[0] == 0:  # the division magnified rounding errors
-        left = orthonormalize(backend, left, rng)
+    if values[-1] > 1e-2 * values[0]:
+        left = backend.project(image, axes / values)
+    else:  # a Gram matrix blurs small values, and dividing by them would magnify that
+        frame = orthonormalize(backend, image, rng)
+        rotation, values, axes = np.linalg.svd(backend.cross(frame, image))
+        left, values, axes = (
+            backend.project(frame, rotation[:, :rank]),
+            values[:rank],
+            axes[:rank].T,
+        )
     return left, values, backend.project(basis, axes)
 
 
@@ -120,11 +134,9 @@ def row_space(
     if width >= n_columns:
         width, n_iter = n_columns, 1  # the basis spans everything, and needs only ordering
     basis = _random_block(backend, (n_columns, width), rng)
-    for iteration in range(n_iter):
-        if iteration:
-            basis, _ = _cholesky_pass(backend, basis)
-        basis = operator.apply_transposed(operator.apply(basis))
-    return orthonormalize(backend, basis, rng)
+    for _ in range(n_iter):
+        basis = orthonormalize(backend, operator.apply_transposed(operator.apply(basis)), rng)
+    return basis if n_iter else orthonormalize(backend, basis, rng)
 
 
 def orthonormalize(backend: Backend, block: Array, rng: np.random.Generator) -> Array:
