@@ -20,7 +20,7 @@ from sparseclust.features import choose_layout, find_unit, remove_unit
 from sparseclust.graph.neighbors import NeighborSpace
 from sparseclust.linalg.lloyd import check_cluster_count, number_by_size, warn_of_empty_clusters
 from sparseclust.parameters import Seed, make_generator
-from sparseclust.validation import Matrix, check_adjacency, check_matrix, check_weights
+from sparseclust.validation import Matrix, check_adjacency, check_matrix, check_weights, from_device
 
 
 class Links(NamedTuple):
@@ -64,7 +64,7 @@ class GraphClusterer(
     def _embed(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
         """Place new nodes in the space of `embedding_`."""
 
-    def fit(self, X: Any, y: Any = None, *, adjacency: Any = None) -> Self:
+    def fit(self, X: Any = None, y: Any = None, *, adjacency: Any = None) -> Self:
         """Cluster the nodes of a graph.
 
         Parameters
@@ -81,7 +81,7 @@ class GraphClusterer(
         -------
         self
         """
-        _refuse_graph_as_target(y)
+        _refuse_graph_as_target(from_device(y))
         earlier_state = dict(vars(self))
         try:
             self._validate_and_fit(X, adjacency)
@@ -90,15 +90,15 @@ class GraphClusterer(
             raise
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, *, adjacency: Any = None) -> np.ndarray:
+    def fit_predict(self, X: Any = None, y: Any = None, *, adjacency: Any = None) -> np.ndarray:
         """Fit as `fit` does, and return `labels_`."""
         return self.fit(X, y, adjacency=adjacency).labels_
 
-    def fit_transform(self, X: Any, y: Any = None, *, adjacency: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Any = None, y: Any = None, *, adjacency: Any = None) -> np.ndarray:
         """Fit as `fit` does, and return `embedding_`."""
         return self.fit(X, y, adjacency=adjacency).embedding_.copy()
 
-    def transform(self, X: Any, *, adjacency: Any = None) -> np.ndarray:
+    def transform(self, X: Any = None, *, adjacency: Any = None) -> np.ndarray:
         """Embed new nodes, leaving the fitted ones as they are.
 
         Parameters
@@ -177,12 +177,14 @@ class GraphClusterer(
 
     def _set_partition(
         self, embedding: np.ndarray, labels: np.ndarray, centres: np.ndarray
-    ) -> None:
-        """Keep a result from the host, with clusters numbered by size and empty ones dropped."""
+    ) -> np.ndarray:
+        """Keep a host result, numbered by size, less empty clusters; return their old numbers."""
         self.labels_, order = number_by_size(labels, len(centres))
-        self.cluster_centers_ = centres[order[: self.labels_.max() + 1]].astype(embedding.dtype)
+        order = order[: self.labels_.max() + 1]
+        self.cluster_centers_ = centres[order].astype(embedding.dtype)
         self.embedding_ = embedding
         warn_of_empty_clusters(self.labels_, len(centres))
+        return order
 
     @property
     def _n_features_out(self) -> int:

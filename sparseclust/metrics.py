@@ -16,7 +16,7 @@ from sklearn.metrics.cluster import contingency_matrix
 from sparseclust.backends import Array, Backend, open_backend
 from sparseclust.features import find_unit, remove_unit
 from sparseclust.graph.normalization import reciprocal, row_sums
-from sparseclust.validation import check_adjacency, check_matrix
+from sparseclust.validation import check_adjacency, check_matrix, from_device
 
 __all__ = ["accuracy", "ari", "conductance", "davies_bouldin", "macro_f1", "modularity", "nmi"]
 
@@ -69,7 +69,7 @@ def davies_bouldin_of_block(
     backend: Backend, points: Array, labels: Array, n_clusters: int
 ) -> float:
     """Compute `davies_bouldin` on a backend, for labels below `n_clusters`."""
-    sizes = np.bincount(backend.to_host(labels), minlength=n_clusters)
+    sizes = backend.group_sizes(labels, n_clusters)
     centroids = backend.group_sums(points, labels, n_clusters) * reciprocal(sizes)[:, None]
     placed = backend.asarray(centroids)
 
@@ -128,7 +128,7 @@ def _match(
     labels_true: ArrayLike, labels_pred: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]:
     """Tabulate counts and F1 by class and cluster, and pair them for the most right nodes."""
-    classes = _encode(labels_true, np.size(labels_true))
+    classes = _encode(labels_true, np.size(from_device(labels_true)))
     table = contingency_matrix(classes, _encode(labels_pred, len(classes)))
     f1 = 2 * table / (table.sum(axis=0) + table.sum(axis=1)[:, None])
     # F1 breaks ties, so that the names of the clusters cannot.
@@ -137,7 +137,7 @@ def _match(
 
 def _encode(labels: ArrayLike, n_nodes: int) -> np.ndarray:
     """Number the distinct labels from zero."""
-    labels = np.asarray(labels)
+    labels = np.asarray(from_device(labels))
     if labels.shape != (n_nodes,) or n_nodes == 0:
         raise ValueError(f"Expected a label for each of {n_nodes} nodes, got shape {labels.shape}.")
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)

@@ -72,6 +72,7 @@ def check_weights(adjacency: Any) -> csr_array:
 
 def check_matrix(matrix: Any, name: str, *, allow_missing: bool = False) -> Matrix:
     """Validate a dense or sparse matrix of finite numbers, or with `allow_missing` also NaN."""
+    matrix = from_device(matrix)
     if not sparse.issparse(matrix):
         matrix = _as_numbers(matrix, name)
     if matrix.ndim != 2:
@@ -99,6 +100,12 @@ def check_matrix(matrix: Any, name: str, *, allow_missing: bool = False) -> Matr
             refused = "infinite" if allow_missing else "NaN or infinite"
             raise ValueError(f"{name}{entry}, but entries must not be {refused}.")
     return matrix
+
+
+def from_device(matrix: Any) -> Any:
+    """Copy a dense or sparse CuPy array to the host, where input is validated. Others pass."""
+    is_cupy = type(matrix).__module__.partition(".")[0] in ("cupy", "cupyx")
+    return matrix.get() if is_cupy else matrix
 
 
 def stored_values(matrix: Matrix) -> np.ndarray:

@@ -1,18 +1,36 @@
-"""A backend whose arrays behave as a device's do, and are stricter.
+"""A double of CuPy on NumPy, and the CuPy backend running over it.
 
-They refuse to become NumPy arrays unasked, and to meet NumPy arrays in one operation. Code that
-passes here keeps its data behind the backend's operations.
+Its arrays are stricter than a device's: they refuse to become NumPy arrays unasked, and to meet
+NumPy arrays in one operation. Code that passes here keeps its data behind the backend's
+operations. It offers only the calls listed here; `test_cupy.py` checks the list against CuPy.
 """
+
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from scipy.sparse import csr_array
 
-from sparseclust.backends import Backend
+from sparseclust.backends.cuda import CupyBackend
 
-_ATTRIBUTES = {"dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size"}
-_METHODS = {
-    *("all", "any", "argmax", "argmin", "argsort", "astype", "clip", "copy", "cumsum", "fill"),
-    *("max", "mean", "min", "ravel", "reshape", "squeeze", "std", "sum", "take", "transpose"),
+ATTRIBUTES = {"dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size"}
+# Methods and functions, each with the keywords that it may be given.
+METHODS = {
+    **dict.fromkeys(["all", "any", "argmax", "argmin", "max", "min"], ("axis", "keepdims")),
+    **dict.fromkeys(["mean", "std", "sum"], ("axis", "dtype", "keepdims")),
+    **dict.fromkeys(["argsort", "cumsum", "take"], ("axis",)),
+    **dict.fromkeys(["copy", "fill", "ravel", "reshape", "transpose"], ()),
+    "astype": ("copy",),
+    "clip": ("min", "max"),
+}
+FUNCTIONS = {
+    **dict.fromkeys(["arange", "ascontiguousarray", "empty", "full", "ones", "zeros"], ("dtype",)),
+    **dict.fromkeys(["empty_like", "ones_like", "zeros_like"], ("dtype",)),
+    **dict.fromkeys(["concatenate", "sort", "stack", "take_along_axis"], ("axis",)),
+    **dict.fromkeys(["abs", "divide", "exp", "log", "log1p", "maximum", "minimum"], ("out",)),
+    **dict.fromkeys(["sign", "sqrt", "subtract"], ("out",)),
+    **dict.fromkeys(["hstack", "searchsorted", "where"], ()),
+    "bincount": ("minlength",),
 }
 
 
@@ -32,14 +50,18 @@ def wrap(value):
     return tuple(map(wrap, value)) if isinstance(value, tuple) else value
 
 
-def on_device(function):
+def on_device(function, keywords):
     def call(*args, **kwargs):
+        if unknown := set(kwargs) - set(keywords):
+            raise TypeError(f"{function.__name__} is not known to take {unknown} in CuPy.")
         return wrap(function(*unwrap(args), **{key: unwrap(kwargs[key]) for key in kwargs}))
 
     return call
 
 
 class StrictArray(NDArrayOperatorsMixin):
+    __module__ = "cupy"  # by which input is known
+
     def __init__(self, hidden):
         self.hidden = hidden
 
@@ -50,14 +72,19 @@ class StrictArray(NDArrayOperatorsMixin):
         raise TypeError("A NumPy function was called on a device array.")
 
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
-        return on_device(getattr(ufunc, method))(*inputs, **kwargs)
+        if method != "__call__":
+            raise TypeError(f"{ufunc.__name__}.{method} is not known to work in CuPy.")
+        return on_device(ufunc, ["out"])(*inputs, **kwargs)
 
     def __getattr__(self, name):
-        if name in _ATTRIBUTES:
+        if name in ATTRIBUTES:
             return getattr(self.hidden, name)
-        if name in _METHODS:
-            return on_device(getattr(self.hidden, name))
+        if name in METHODS:
+            return on_device(getattr(self.hidden, name), METHODS[name])
         raise AttributeError(name)
+
+    def get(self):
+        return self.hidden.copy()
 
     @property
     def T(self):
@@ -82,43 +109,64 @@ class StrictArray(NDArrayOperatorsMixin):
         return int(self.hidden)
 
 
-class StrictNamespace:
-    ndarray = StrictArray
+class StrictCsr:
+    __module__ = "cupyx.scipy.sparse"
+    has_canonical_format = False
 
-    def asarray(self, array, dtype=None, order=None):
-        if isinstance(array, StrictArray):
-            return StrictArray(np.asarray(array.hidden, dtype, order))
-        return StrictArray(np.array(array, dtype, order=order))
+    def __init__(self, parts, shape):
+        self.hidden, self.shape = csr_array(unwrap(parts), shape), shape
 
-    def __getattr__(self, name):
-        value = getattr(np, name)
-        return on_device(value) if callable(value) and not isinstance(value, type) else value
+    def get(self):
+        return self.hidden.copy()
 
 
-class StrictBackend(Backend):
-    """Runs the generic form of every operation, on rows that are split as a cluster might."""
+class OutOfMemoryError(MemoryError):
+    pass
 
-    xp = StrictNamespace()
 
-    def to_host(self, array):
-        return array.hidden.copy()
+def asarray(array, dtype=None, order=None):
+    if isinstance(array, StrictArray):
+        return StrictArray(np.asarray(array.hidden, dtype, order))
+    return StrictArray(np.array(array, dtype, order=order))
 
-    def sparse(self, matrix):
-        return _StrictSparse(matrix.astype(self.dtype))
 
-    def multiply(self, matrix, block):
-        return wrap(matrix.hidden @ unwrap(block))
+def spmm(a, b, transb=False):
+    assert a.has_canonical_format
+    assert a.hidden.has_canonical_format
+    assert b.flags.f_contiguous
+    assert b.ndim == 2
+    return wrap(np.asfortranarray(a.hidden @ (unwrap(b).T if transb else unwrap(b))))
+
+
+cupy = SimpleNamespace(
+    **{name: on_device(getattr(np, name), keywords) for name, keywords in FUNCTIONS.items()},
+    asarray=asarray,
+    asnumpy=StrictArray.get,
+    cuda=SimpleNamespace(
+        runtime=SimpleNamespace(getDeviceCount=lambda: 1),
+        memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+    ),
+)
+MODULES = {
+    "cupy": cupy,
+    "cupyx.cusparse": SimpleNamespace(spmm=spmm),
+    "cupyx.scipy.sparse": SimpleNamespace(csr_matrix=StrictCsr),
+}
+
+
+class StrictBackend(CupyBackend):
+    """The CuPy backend over the double. It also splits rows, which every function must allow."""
+
+    def _load(self, module):
+        return MODULES[module]
 
     def map_rows(self, function, *blocks):
-        return self.xp.concatenate([function(*part) for part in _parts(blocks)])
+        whole = super().map_rows
+        return self.xp.concatenate([whole(function, *part) for part in _parts(blocks)])
 
     def sum_rows(self, function, *blocks):
-        return sum(Backend.sum_rows(self, function, *part) for part in _parts(blocks))
-
-
-class _StrictSparse:
-    def __init__(self, matrix):
-        self.hidden, self.shape = matrix, matrix.shape
+        whole = super().sum_rows
+        return sum(whole(function, *part) for part in _parts(blocks))
 
 
 def _parts(blocks):

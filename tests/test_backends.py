@@ -8,12 +8,13 @@ from oracles import cycle, filter_matrix, random_graph
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from sparseclust.backends import open_backend, threads
+from sparseclust.backends import base, open_backend, threads
 from sparseclust.graph.normalization import normalized_adjacency
 
 
 @pytest.fixture(params=["float32", "float64"])
-def engine(request, backend):
+def engine(request, backend, monkeypatch):
+    monkeypatch.setattr(base, "_MAX_TEMPORARY_CELLS", 50_000)  # so that larger inputs are split
     with open_backend(backend, request.param, n_threads=2) as engine:
         yield engine
 
@@ -78,6 +79,7 @@ def test_row_operations(engine, rng, n_rows):
     assert_allclose(engine.gram(block), host.T @ host, atol=1e-9)
     assert_allclose(engine.cross(block, block[:, :2]), host.T @ host[:, :2], atol=1e-6 * n_rows)
     assert_allclose(engine.column_means(block), host.mean(axis=0), atol=1e-12)
+    assert_array_equal(engine.group_sizes(engine.asarray(labels), 4), np.bincount(labels, None, 4))
     sums = engine.group_sums(block, engine.asarray(labels), 4)
     assert_allclose(sums, [host[labels == group].sum(axis=0) for group in range(4)], atol=1e-9)
 
@@ -107,6 +109,18 @@ def test_reassign_reports_the_change_in_the_chosen_runs(engine, rng, n_points):
         assert_array_equal(moves.sums[position], change.T @ points)
         assert_array_equal(moves.counts[position], change.sum(axis=0))
         assert moves.inertia[position] == pytest.approx(distances.min(axis=1).sum(), rel=1e-5)
+
+
+def test_seeds_follow_greedy_kmeans_plus_plus(engine, rng):
+    points, draws = rng.normal(size=(300, 4)), rng.random((3, 6, 3))
+    distances = cdist(points, points, "sqeuclidean")
+    for seeds, run in zip(engine.spread_seeds(engine.asarray(points), draws), draws, strict=True):
+        rows = [int(run[0, 0] * 300)]
+        for uniform in run[1:]:
+            closest = distances[rows].min(axis=0)
+            trials = np.searchsorted(closest.cumsum(), uniform * closest.sum())
+            rows.append(trials[np.minimum(distances[trials], closest).sum(axis=1).argmin()])
+        assert_allclose(seeds, points[rows], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

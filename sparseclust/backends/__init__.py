@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from sparseclust.backends.base import Array, Backend, Sparse
 from sparseclust.backends.cpu import CpuBackend
+from sparseclust.backends.cuda import CupyBackend
 from sparseclust.backends.threads import serial_blas
 from sparseclust.parameters import check_choice
 
@@ -14,7 +15,7 @@ __all__ = ["Array", "Backend", "BackendChoice", "Sparse", "open_backend"]
 
 BackendChoice = str | type[Backend]
 
-_BACKENDS: dict[str, type[Backend]] = {"cpu": CpuBackend}
+_BACKENDS: dict[str, type[Backend]] = {"cpu": CpuBackend, "cupy": CupyBackend}
 
 
 @contextmanager

@@ -24,6 +24,10 @@ Array: TypeAlias = Any
 Sparse: TypeAlias = Any
 """A sparse matrix on the backend. Only its `shape` is public."""
 
+SOFTMAX_FLOOR = -30.0  # the product of two shares stays clear of slow subnormal numbers
+
+_MAX_TEMPORARY_CELLS = 1 << 25
+
 
 class Moves(NamedTuple):
     """What one assignment step changed, in each of `r` runs of k-means."""
@@ -134,25 +138,35 @@ class Backend(ABC):
         """Compute the inner product of each pair of rows."""
         return (left * right).sum(axis=1)
 
+    def softmax(self, logits: Array) -> Array:
+        """Turn each row into shares ``exp(x) / sum(exp(x))``, none below about 1e-13."""
+        shifted = self.xp.maximum(logits - logits.max(axis=1, keepdims=True), SOFTMAX_FLOOR)
+        weights = self.xp.exp(shifted)
+        return weights / weights.sum(axis=1, keepdims=True)
+
     def group_sums(self, block: Array, labels: Array, n_groups: int) -> np.ndarray:
         """Add up the rows of each label, as a host array of shape (n_groups, n_columns)."""
         groups = self.xp.arange(n_groups)[:, None]
 
         def add_up(rows: Array, members: Array) -> Array:
-            return (groups == members).astype(np.float64) @ rows.astype(np.float64)
+            return sum(
+                (groups == members[span]).astype(np.float64) @ rows[span].astype(np.float64)
+                for span in _spans(len(rows), n_groups)
+            )
 
         return self.sum_rows(add_up, block, labels)
 
+    def group_sizes(self, labels: Array, n_groups: int) -> np.ndarray:
+        """Count each label below `n_groups`, on the host."""
+        counts = self.sum_rows(lambda part: self.xp.bincount(part, minlength=n_groups), labels)
+        return counts.astype(np.int64)
+
     def nearest_centre(self, points: Array, centres: np.ndarray) -> tuple[Array, Array]:
         """Find each point's nearest host centre, and the squared distance to it."""
-        # Inner products lose digits far from the origin.
-        origin = self.asarray(centres.mean(axis=0))
-        targets = self.asarray(centres) - origin
-        shifted = points - origin
-        scores = self.row_dots(targets, targets) - 2 * (shifted @ targets.T)
-        labels = scores.argmin(axis=1)
-        offsets = shifted - targets[labels]
-        return labels.astype(np.int32), self.row_dots(offsets, offsets)
+        search = self._centre_search(centres[None])
+        spans = _spans(len(points), max(centres.shape))
+        labels, distances = zip(*(search(points[span]) for span in spans), strict=True)
+        return self.xp.concatenate(labels)[:, 0], self.xp.concatenate(distances)[:, 0]
 
     def reassign(
         self, points: Array, centres: np.ndarray, labels: Array, runs: np.ndarray
@@ -162,16 +176,73 @@ class Backend(ABC):
         ``centres[i]`` belongs to ``labels[runs[i]]``, which is updated in place. Labels are int32,
         and -1 for a point that is in no cluster yet.
         """
-        n_clusters = centres.shape[1]
-        weighted = self.xp.concatenate([points, self.xp.ones_like(points[:, :1])], axis=1)
-        changes, inertia = [], []
-        for run, run_centres in zip(runs.tolist(), centres, strict=True):
-            nearest, distances = self.nearest_centre(points, run_centres)
-            changes.append(
-                self.group_sums(weighted, nearest, n_clusters)
-                - self.group_sums(weighted, labels[run], n_clusters)
+        xp, (n_runs, n_clusters, n_axes) = self.xp, centres.shape
+        search, chosen = self._centre_search(centres), self.asarray(runs)
+        clusters = xp.arange(n_clusters)[:, None]
+        sums, counts, inertia = (
+            xp.zeros(centres.shape),
+            xp.zeros(centres.shape[:2]),
+            xp.zeros(n_runs),
+        )
+        for span in _spans(len(points), n_runs * max(n_clusters, n_axes)):
+            nearest, distances = search(points[span])
+            change = (nearest.T[:, None] == clusters).astype(np.float64)
+            change -= labels[chosen, span][:, None] == clusters
+            moved = change.reshape(n_runs * n_clusters, -1) @ points[span].astype(np.float64)
+            sums += moved.reshape(centres.shape)
+            counts += change.sum(axis=2)
+            inertia += distances.sum(axis=0, dtype=np.float64)
+            labels[chosen, span] = nearest.T
+        return Moves(self.to_host(sums), self.to_host(counts), self.to_host(inertia))
+
+    def spread_seeds(self, points: Array, draws: np.ndarray) -> np.ndarray:
+        """Choose centres by greedy k-means++, from uniform `draws` of shape (runs, k, trials).
+
+        Each trial picks a point with a chance in proportion to its squared distance from the
+        centres so far, and the trial that leaves the least distance is kept.
+        """
+        xp, n_points = self.xp, len(points)
+        precise = points.astype(np.float64) - points[:1]
+        lengths = self.row_dots(precise, precise)
+
+        def distances(rows: Array) -> Array:
+            squares = lengths[rows][:, None] + lengths - 2 * (precise[rows] @ precise.T)
+            return xp.maximum(squares, 0)
+
+        runs, uniform = xp.arange(len(draws)), xp.asarray(draws)
+        seeds = [(uniform[:, 0, 0] * n_points).astype(np.int64)]
+        closest = distances(seeds[0])
+        for cluster in range(1, draws.shape[1]):
+            running = closest.cumsum(axis=1)
+            targets = uniform[:, cluster] * running[:, -1:]
+            trials = xp.minimum((running[:, None] <= targets[:, :, None]).sum(axis=2), n_points - 1)
+            left = xp.minimum(
+                closest[:, None], distances(trials.ravel()).reshape(*trials.shape, -1)
             )
-            inertia.append(self.column_means(distances) * len(points))
-            labels[run] = nearest
-        totals = np.array(changes)
-        return Moves(totals[..., :-1], totals[..., -1], np.array(inertia))
+            best = left.sum(axis=2).argmin(axis=1)
+            seeds.append(trials[runs, best])
+            closest = left[runs, best]
+        return self.to_host(points[xp.stack(seeds, axis=1)])
+
+    def _centre_search(self, centres: np.ndarray) -> Callable[[Array], tuple[Array, Array]]:
+        """Make a search in each of `r` sets of centres; it gives labels and distances, (n, r)."""
+        n_sets, n_clusters, n_axes = centres.shape
+        # Inner products lose digits far from the origin.
+        origin = self.asarray(centres.mean(axis=(0, 1)))
+        targets = self.asarray(centres.reshape(-1, n_axes)) - origin
+        lengths, firsts = self.row_dots(targets, targets), n_clusters * self.xp.arange(n_sets)
+
+        def search(points: Array) -> tuple[Array, Array]:
+            shifted = points - origin
+            scores = lengths - 2 * (shifted @ targets.T)
+            labels = scores.reshape(len(points), n_sets, n_clusters).argmin(axis=2)
+            offsets = shifted[:, None] - targets[labels + firsts]
+            return labels.astype(np.int32), (offsets * offsets).sum(axis=2)
+
+        return search
+
+
+def _spans(n_rows: int, cells_per_row: int) -> list[slice]:
+    """Split rows so that a temporary array with so many cells a row stays bounded."""
+    height = max(_MAX_TEMPORARY_CELLS // cells_per_row, 1)
+    return [slice(first, first + height) for first in range(0, n_rows, height)]

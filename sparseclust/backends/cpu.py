@@ -13,11 +13,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.backends import threads
-from sparseclust.backends.base import Backend, Moves
+from sparseclust.backends.base import SOFTMAX_FLOOR, Backend, Moves
 from sparseclust.backends.cpu_training import CpuTraining
 from sparseclust.backends.kernels import centres as centre_kernels
 from sparseclust.backends.kernels.jit import read_only
 from sparseclust.backends.kernels.product import Csr, add_term, multiply_rows
+from sparseclust.backends.kernels.softmax import share_rows, shift_rows
 from sparseclust.backends.recycling import Recycler
 
 _CACHE_LINE = 64
@@ -163,6 +164,12 @@ class CpuBackend(Backend):
     def row_dots(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij->i", left, right)
 
+    def softmax(self, logits: np.ndarray) -> np.ndarray:
+        shares = np.empty(logits.shape, logits.dtype)
+        shift_rows(read_only(logits), logits.dtype.type(SOFTMAX_FLOOR), shares)
+        share_rows(np.exp(shares, out=shares))
+        return shares
+
     def group_sums(self, block: np.ndarray, labels: np.ndarray, n_groups: int) -> np.ndarray:
         def add_up(rows: np.ndarray, members: np.ndarray) -> np.ndarray:
             sums = np.zeros((n_groups, block.shape[1]))
@@ -195,6 +202,17 @@ class CpuBackend(Backend):
         parts = self.run_kernel(move, (), even_ranges(len(points), centres.size + 64 * n_runs))
         totals, inertia = (sum(rest, first) for first, *rest in zip(*parts, strict=True))
         return Moves(totals[..., :-1], totals[..., -1], inertia)
+
+    def spread_seeds(self, points: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        points = read_only(self.asarray(points))
+        tiles, seeds = centre_kernels.to_tiles(points), np.zeros(draws.shape[:2], np.int64)
+
+        def seed_runs(first: int, last: int) -> None:
+            for run in range(first, last):
+                centre_kernels.spread_seeds(points, tiles, draws[run], seeds[run])
+
+        self.run_evenly(seed_runs, (), len(draws), points.size * draws[0].size)
+        return points[seeds]
 
     def run_kernel(
         self, kernel: Callable[..., Any], operands: tuple[Any, ...], ranges: Ranges

@@ -11,7 +11,7 @@ from sparseclust.features import find_unit, remove_unit, to_dense
 from sparseclust.graph.normalization import normalized_adjacency
 from sparseclust.linalg import chebyshev
 from sparseclust.parameters import check_choice, check_integer, check_number
-from sparseclust.validation import check_adjacency, check_matrix
+from sparseclust.validation import check_adjacency, check_matrix, from_device
 
 _TRUNCATION_SHARE = 0.25  # of the tolerance; the rest is left for rounding
 _FINEST_TOL = {"float32": 1e-7, "float64": 1e-14}
@@ -145,6 +145,7 @@ def _apply(
 ) -> np.ndarray:
     """Validate, and apply a series of shape (n_terms,) or (n_responses, n_terms)."""
     tol = check_number("tol", tol, positive=True)
+    X = from_device(X)
     shape = np.shape(X)
     signals = check_matrix(np.reshape(X, (-1, 1)) if len(shape) == 1 else X, "X")
     graph = check_adjacency(adjacency, n_nodes=signals.shape[0])

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import issparse
 
-from sparseclust.backends import Array, Backend, BackendChoice, open_backend, threads
-from sparseclust.backends.kernels.centres import spread_seeds, to_tiles
-from sparseclust.backends.kernels.jit import read_only
+from sparseclust.backends import Array, Backend, BackendChoice, open_backend
 from sparseclust.features import find_unit, remove_unit
 from sparseclust.parameters import Seed, check_integer, make_generator
 from sparseclust.validation import check_matrix
@@ -107,15 +105,8 @@ def seed_centres(
     backend: Backend, points: Array, n_clusters: int, rng: np.random.Generator, n_runs: int
 ) -> np.ndarray:
     """Choose starts by greedy k-means++, as a host array of shape (n_runs, n_clusters, d)."""
-    host = read_only(backend.to_host(points))
-    tiles = to_tiles(host)
-    draws = rng.random((n_runs, n_clusters, 2 + int(math.log(n_clusters))))
-    seeds = np.zeros((n_runs, n_clusters), np.int64)
-    n_threads = backend.n_threads if host.size * draws.size > 1 << 22 else 1
-    threads.run(
-        lambda run: spread_seeds(host, tiles, draws[run], seeds[run]), range(n_runs), n_threads
-    )
-    return host[seeds]
+    n_trials = 2 + int(math.log(n_clusters))
+    return backend.spread_seeds(points, rng.random((n_runs, n_clusters, n_trials)))
 
 
 def run_lloyd(
