@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import sys
 import time
 import tracemalloc
@@ -55,6 +56,20 @@ def peak_memory(function):
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
+
+
+def resident_growth(function):
+    """Call a function; return its result and the MB that it added to the process at its peak.
+
+    Unlike `peak_memory`, this sees every library's memory. It needs Linux and a fresh process.
+    """
+
+    def megabytes(key):
+        return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 976.6
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = megabytes("VmRSS")
+    return function(), megabytes("VmHWM") - before
 
 
 def scores(classes, labels, metrics):
