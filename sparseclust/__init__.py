@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sparseclust import datasets, linalg, metrics
     from sparseclust.agchk import AGCHK
+    from sparseclust.diffusion import DiffusionClustering
     from sparseclust.egae import EGAE
     from sparseclust.relaxed_kmeans import RelaxedKMeans
 
-__all__ = ["AGCHK", "EGAE", "RelaxedKMeans", "datasets", "linalg", "metrics"]
+__all__ = ["AGCHK", "EGAE", "DiffusionClustering", "RelaxedKMeans", "datasets", "linalg", "metrics"]
 
 _HOMES = {
     "AGCHK": "agchk",
+    "DiffusionClustering": "diffusion",
     "EGAE": "egae",
     "RelaxedKMeans": "relaxed_kmeans",
 }

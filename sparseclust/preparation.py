@@ -13,6 +13,7 @@ from sparseclust.linalg.svd import row_space, singular_axes
 from sparseclust.validation import Matrix
 
 _ZERO_SHARE = 0.25  # non-negative features with so many zeros are amounts, not measurements
+_MIN_AMOUNT_COLUMNS = 8  # with fewer, a row's length is too much of what it says to drop it
 _N_OVERSAMPLES = 16
 _N_ITER = 3
 
@@ -78,18 +79,23 @@ class Preparation:
 
     @classmethod
     def fit(
-        cls, backend: Backend, features: Matrix, width: int, rng: np.random.Generator
+        cls,
+        backend: Backend,
+        features: Matrix,
+        width: int,
+        rng: np.random.Generator,
+        n_iter: int = _N_ITER,
     ) -> tuple["Preparation", Array]:
         """Fit to validated features; also return them prepared, in at most `width` columns."""
-        if isinstance(features, csr_array) or _are_amounts(features):
+        if _are_amounts(features):
             fitted = cls(Amounts.of(csr_array(features)))
         else:
-            fitted = cls(Measurements.of(features))
+            fitted = cls(Measurements.of(to_dense(features, features.dtype)))
         weighted = fitted.weighting(backend, features)
         if weighted.shape[1] <= width:
             return fitted, fitted._reduce(backend, weighted)
         operator = as_operator(backend, weighted)
-        basis = row_space(backend, operator, width + _N_OVERSAMPLES, rng, _N_ITER)
+        basis = row_space(backend, operator, width + _N_OVERSAMPLES, rng, n_iter)
         image = operator.apply(basis)
         _, rotation = singular_axes(backend, image, width, rng)
         fitted = replace(fitted, axes=backend.to_host(backend.project(basis, rotation)))
@@ -106,7 +112,11 @@ class Preparation:
         return backend.normalize_rows(reduced)
 
 
-def _are_amounts(features: np.ndarray) -> bool:
+def _are_amounts(features: Matrix) -> bool:
+    if features.shape[1] < _MIN_AMOUNT_COLUMNS:
+        return False
+    if isinstance(features, csr_array):
+        return True
     return is_non_negative(features) and (features == 0).mean() >= _ZERO_SHARE
 
 

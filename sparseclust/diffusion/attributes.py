@@ -1,0 +1,124 @@
+"""The features, as the method uses them: a few centred columns, and any word counts."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sparseclust.backends import Array, Backend
+from sparseclust.diffusion.network import Network
+from sparseclust.features import is_non_negative, to_dense, with_values
+from sparseclust.graph.normalization import reciprocal, row_sums
+from sparseclust.preparation import Amounts, Preparation
+from sparseclust.validation import Matrix, largest_magnitude
+
+_WIDTH = 192
+_LEADING_WIDTH = 64
+_N_ITER = 2
+_N_FILLS = 4  # each carries features one hop further into a region that lacks them
+
+
+class Attributes(NamedTuple):
+    """The features of some nodes, ready for use."""
+
+    coordinates: Array  # (n, width), centred
+    n_leading: int  # the first columns, which hold most of what the features say
+    known: np.ndarray  # (n,), the share of each row that was given
+    words: csr_array | None  # (n, d), damped counts
+
+    def filled(self, network: Network) -> Array:
+        """Return the coordinates, with what a node lacks taken from its neighbours."""
+        if not network.has_edges or self.known.min() == 1:
+            return self.coordinates
+        backend, filled = network.backend, self.coordinates
+        lacking = backend.asarray(1 - self.known[:, None])
+        for _ in range(_N_FILLS):
+            parts = self.coordinates, lacking, network.neighbor_means(filled)
+            filled = backend.map_rows(lambda own, share, near: own + share * near, *parts)
+        return filled
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The fitted map from features to `Attributes`."""
+
+    preparation: Preparation
+    fillers: np.ndarray | None  # for missing cells; None where those count as absent words
+    centre: np.ndarray
+    word_unit: float | None  # None if the features are not like words
+
+    @classmethod
+    def fit(
+        cls, backend: Backend, features: Matrix, rng: np.random.Generator
+    ) -> tuple["Encoder", Attributes]:
+        """Fit to validated features, which may hold NaN; also return them encoded."""
+        fillers = _find_fillers(features)
+        complete, known = _complete(features, fillers)
+        preparation, prepared = Preparation.fit(backend, complete, _WIDTH, rng, _N_ITER)
+        word_unit = None
+        if isinstance(preparation.weighting, Amounts) and is_non_negative(complete):
+            complete = csr_array(complete)
+            word_unit = float(complete.data.mean(dtype=np.float64)) if complete.nnz else 1.0
+        encoder = cls(preparation, fillers, backend.column_means(prepared), word_unit)
+        return encoder, encoder._finish(backend, complete, prepared, known)
+
+    def __call__(self, backend: Backend, features: Matrix) -> Attributes:
+        """Encode the validated features of other nodes."""
+        complete, known = _complete(features, self.fillers)
+        return self._finish(backend, complete, self.preparation(backend, complete), known)
+
+    def _finish(
+        self, backend: Backend, complete: Matrix, prepared: Array, known: np.ndarray
+    ) -> Attributes:
+        words = None
+        if self.word_unit is not None:
+            words = csr_array(complete)
+            damped = np.log2(1 + words.data.clip(min=0) / self.word_unit)
+            words = with_values(words, damped.astype(backend.dtype, copy=False))
+            known = known * (row_sums(words) > 0)  # a text without words is a missing text
+        centre, is_given = backend.asarray(self.centre), backend.asarray(known[:, None] > 0)
+        centred = backend.map_rows(lambda rows, given: (rows - centre) * given, prepared, is_given)
+        n_leading = prepared.shape[1] if self.preparation.axes is None else _LEADING_WIDTH
+        return Attributes(centred, min(n_leading, prepared.shape[1]), known, words)
+
+
+def varying_columns(features: Matrix) -> np.ndarray:
+    """Find the columns that hold more than one value; the others cannot tell nodes apart."""
+    if isinstance(features, csr_array):
+        counts = np.bincount(features.indices, minlength=features.shape[1])
+        is_varying = counts > 0
+        full = np.flatnonzero(counts == features.shape[0])
+        is_varying[full] = False
+        is_varying[full[varying_columns(features[:, full].toarray())]] = True
+        return np.flatnonzero(is_varying)
+    return np.flatnonzero(np.fmax.reduce(features, axis=0) > np.fmin.reduce(features, axis=0))
+
+
+def _find_fillers(features: Matrix) -> np.ndarray | None:
+    """Choose each column's mean, unless most of what is known are zeros."""
+    if isinstance(features, csr_array):
+        return None
+    if not np.isnan(largest_magnitude(features)):
+        return features.mean(axis=0, dtype=np.float64)
+    n_known = (~np.isnan(features)).sum(axis=0)
+    if is_non_negative(features) and 2 * (features == 0).sum() > n_known.sum():
+        return None
+    return np.nansum(features, axis=0, dtype=np.float64) * reciprocal(n_known)
+
+
+def _complete(features: Matrix, fillers: np.ndarray | None) -> tuple[Matrix, np.ndarray]:
+    """Replace missing cells; also tell what share of each row was there."""
+    n_rows, n_columns = features.shape
+    if not np.isnan(largest_magnitude(features)):
+        return features, np.ones(n_rows)
+    if fillers is not None:
+        dense = to_dense(features, features.dtype)
+        is_missing = np.isnan(dense)
+        return np.where(is_missing, fillers.astype(dense.dtype), dense), 1 - is_missing.mean(axis=1)
+    complete = csr_array(features, copy=True)
+    is_missing = np.isnan(complete.data)
+    n_missing = row_sums(with_values(complete, is_missing.astype(np.float32)))
+    complete.data[is_missing] = 0
+    complete.eliminate_zeros()
+    return complete, 1 - n_missing / n_columns

@@ -1,0 +1,80 @@
+"""The graph, as the method uses it: sums over neighbours, and diffusion."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from sparseclust.backends import Array, Backend, Sparse
+from sparseclust.features import remove_unit
+from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
+from sparseclust.linalg.chebyshev import heat_series, truncate
+
+_TOL = 0.02  # of the heat kernel; a partition does not feel more terms
+
+
+def without_loops(graph: csr_array) -> csr_array:
+    """Drop the edges from a node to itself, which say nothing about its cluster."""
+    loops = graph.diagonal()
+    return graph - diags_array(loops, format="csr") if loops.any() else graph
+
+
+def typical_weight(graph: csr_array) -> float:
+    """Find the mean weight of an edge, without overflow; 1 if there is none."""
+    if not graph.nnz:
+        return 1.0
+    largest = float(graph.data.max())
+    return largest * float(row_sums(remove_unit(graph, largest)).sum()) / graph.nnz
+
+
+class Network:
+    """A symmetric graph without loops, whose typical edge has weight one."""
+
+    def __init__(self, backend: Backend, graph: csr_array) -> None:
+        self.backend, self.graph = backend, graph
+        self.degrees = row_sums(graph)
+
+    @property
+    def has_edges(self) -> bool:
+        """Whether any two nodes are linked."""
+        return self.graph.nnz > 0
+
+    def neighbor_sums(self, block: Array) -> Array:
+        """Add up the rows of each node's neighbours, by weight."""
+        return self.backend.multiply(self._adjacency, block)
+
+    def neighbor_means(self, block: Array) -> Array:
+        """Average the rows of each node's neighbours; an isolated node gets zeros."""
+        shares = self.backend.asarray(reciprocal(self.degrees)[:, None])
+        return self.backend.map_rows(lambda sums, by: sums * by, self.neighbor_sums(block), shares)
+
+    def diffuse(self, block: Array, scale: float, *, alternate: bool = False) -> Array:
+        """Compute ``exp(-scale (I - P)) block`` for the random walk ``P``.
+
+        With `alternate`, ``-P`` stands for ``P``: what survives then changes sign across edges.
+        """
+        if scale == 0 or not self.has_edges:
+            return block
+        coefficients = truncate(heat_series(scale), _TOL)
+        if alternate:
+            coefficients[:, 1::2] *= -1
+        return self.backend.chebyshev(self._walk, block, coefficients)[0]
+
+    def regularized(self) -> Sparse:
+        """Normalise by degrees plus their mean, so that dangling pieces own no leading vector."""
+        factors = reciprocal(np.sqrt(self.degrees + self.degrees.mean()))
+        return self.backend.sparse(scale_entries(self.graph, factors, factors, self.backend.dtype))
+
+    @cached_property
+    def _adjacency(self) -> Sparse:
+        return self.backend.sparse(self.graph)
+
+    @cached_property
+    def _walk(self) -> Sparse:
+        """Make the walk in which a node is one more neighbour of itself, of its average weight."""
+        own_shares = 1 / (1 + np.diff(self.graph.indptr))
+        shares = (1 - own_shares) * reciprocal(self.degrees)
+        steps = scale_entries(self.graph, shares, np.ones(len(shares)), self.backend.dtype)
+        return self.backend.sparse(
+            steps + diags_array(own_shares.astype(steps.dtype), format="csr")
+        )

@@ -1,0 +1,71 @@
+"""New nodes: their memberships, and their place in the embedding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+from scipy.special import softmax
+
+from sparseclust.backends import Array, Backend
+from sparseclust.diffusion.attributes import Attributes
+from sparseclust.diffusion.evidence import Gaussians, Neighbors, Rule, Words, damping_of
+from sparseclust.diffusion.problem import Problem
+from sparseclust.diffusion.refinement import Beliefs, blend, message
+from sparseclust.graph.normalization import row_sums
+
+_N_SWEEPS = 20  # each carries evidence one hop further among the new nodes
+_RIDGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """The rules that refinement ended with, on the host."""
+
+    log_priors: np.ndarray  # (k,)
+    rules: dict[str, Rule]
+    messages: np.ndarray  # (n, k), what each fitted node tells its neighbours
+
+    @classmethod
+    def of(cls, backend: Backend, beliefs: Beliefs, order: np.ndarray) -> "Classifier":
+        """Keep the rules behind some beliefs, for the clusters in `order`."""
+        messages = backend.map_rows(message, beliefs.by_features, beliefs.memberships)
+        rules = {
+            name: Rule(weights[order if name == Neighbors.name else ...][:, order], offsets[order])
+            for name, (weights, offsets) in beliefs.rules.items()
+        }
+        return cls(beliefs.log_priors[order], rules, backend.to_host(messages)[:, order])
+
+    def __call__(
+        self, backend: Backend, attributes: Attributes | None, to_old: csr_array, new: csr_array
+    ) -> np.ndarray:
+        """Find the memberships of new nodes, given their edges to old nodes and new ones."""
+        own = np.tile(self.log_priors, (new.shape[0], 1))
+        if attributes is not None:
+            coordinates = backend.to_host(attributes.coordinates)[:, : attributes.n_leading]
+            own += self._odds(Gaussians.name, coordinates, attributes.known)
+            if attributes.words is not None:
+                own += self._odds(
+                    Words.name, attributes.words, damping_of(row_sums(attributes.words))
+                )
+        memberships = by_features = softmax(own, axis=1)
+        if Neighbors.name not in self.rules:
+            return memberships
+        damping = damping_of(row_sums(hstack([to_old, new], format="csr")))
+        from_old = to_old @ self.messages
+        for _ in range(_N_SWEEPS):
+            told = memberships if attributes is None else message(by_features, memberships)
+            odds = self._odds(Neighbors.name, from_old + new @ told, damping)
+            memberships = blend(memberships, softmax(own + odds, axis=1))
+        return memberships
+
+    def _odds(self, name: str, inputs: np.ndarray | csr_array, damping: np.ndarray) -> np.ndarray:
+        weights, offsets = self.rules[name]
+        return (inputs @ weights + offsets) * damping[:, None]
+
+
+def fit_projection(problem: Problem, embedding: Array) -> Rule:
+    """Regress the embedding on the coordinates, to guess it for a node from its features alone."""
+    backend, (scatter, _) = problem.backend, problem.covariances
+    ridge = (_RIDGE * np.trace(scatter) / len(scatter) + 1e-12) * np.eye(len(scatter))
+    weights = np.linalg.solve(scatter + ridge, backend.cross(problem.coordinates, embedding))
+    return Rule(weights, backend.column_means(embedding))

@@ -1,0 +1,140 @@
+"""Refinement of a partition: each node joins the cluster that the calibrated evidence favours."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseclust.backends import Array, Backend
+from sparseclust.diffusion.evidence import Rule, Source
+
+_CALIBRATION_ROWS = 2048
+_MAX_TRUST = 2.0
+_STEP = 0.8  # a full step would make bipartite pieces swing
+_ECHO = 0.5
+_SETTLED = 1e-3  # share of the memberships that still moves in a step
+
+
+class Witness:
+    """A source of evidence, with a trust that is fitted to how well it predicts memberships."""
+
+    def __init__(self, backend: Backend, source: Source, share: float, sample: np.ndarray) -> None:
+        self.source, self.share, self._backend = source, share, backend
+        self._rows = sample[:_CALIBRATION_ROWS]
+        heard = source.damping[source.damping > 0]
+        self._unit = float(np.sqrt(np.mean(heard**-2.0))) if len(heard) else 1.0
+        self._damping = backend.asarray(self._unit * source.damping[:, None])
+
+    def testify(
+        self, teachers: Array, memberships: Array, log_priors: np.ndarray, trust: float | None
+    ) -> "Testimony":
+        """Learn from `teachers`, and calibrate against `memberships`, starting from `trust`."""
+        backend = self._backend
+        rule, odds = self.source(teachers)
+        sample_odds = self._gather(odds) * self._gather(self._damping)
+        n_steps = 2 if trust else 5
+        trust = calibrate(sample_odds, self._gather(memberships), log_priors, trust or 0.4, n_steps)
+        factor = self.share * trust
+        weighted = backend.map_rows(lambda rows, by: rows * (factor * by), odds, self._damping)
+        return Testimony(weighted, Rule(*(part * (factor * self._unit) for part in rule)), trust)
+
+    def _gather(self, block: Array) -> np.ndarray:
+        """Fetch the sample with a row for each column, along which NumPy reduces fastest."""
+        return self._backend.to_host(self._backend.take_rows(block, self._rows)).T.copy()
+
+
+class Testimony(NamedTuple):
+    """Calibrated log odds, and the rule that gives them to other nodes."""
+
+    odds: Array  # (n, k)
+    rule: Rule
+    trust: float
+
+
+class Beliefs(NamedTuple):
+    """A soft partition, with the evidence that holds it."""
+
+    memberships: Array  # (n, k)
+    by_features: Array  # (n, k), as each node's own features alone would have them
+    neighbor_odds: Array | None  # (n, k)
+    log_priors: np.ndarray  # (k,)
+    rules: dict[str, Rule]
+
+
+def calibrate(
+    odds: np.ndarray, targets: np.ndarray, log_priors: np.ndarray, trust: float, n_steps: int
+) -> float:
+    """Fit `t` so that ``softmax(log_priors + t odds)`` predicts `targets`; both are (k, m).
+
+    This is logistic regression with one coefficient, by Newton's method.
+    """
+    odds = odds - odds.max(axis=0)
+    wanted = float(np.vdot(odds, targets))
+    priors = np.exp(log_priors).astype(odds.dtype)[:, None]
+    for _ in range(n_steps):
+        chances = priors * np.exp(np.maximum(trust * odds, -50))
+        weighted = chances * odds / chances.sum(axis=0)
+        means = weighted.sum(axis=0)
+        curvature = max(float(np.vdot(weighted, odds) - means @ means), 0) + 1e-9
+        step = (wanted - float(means.sum())) / curvature
+        trust = min(max(trust + step, trust / 2), 2 * trust, _MAX_TRUST)
+    return trust
+
+
+def log_shares(backend: Backend, memberships: Array) -> np.ndarray:
+    """Compute the logarithm of each cluster's share of the nodes."""
+    return np.log(backend.column_means(memberships) + 1e-9)
+
+
+def one_hot(backend: Backend, labels: Array, n_clusters: int) -> Array:
+    """Turn labels into memberships."""
+    clusters = backend.xp.arange(n_clusters)
+    return backend.map_rows(lambda rows: (rows[:, None] == clusters).astype(backend.dtype), labels)
+
+
+def message(by_features: Array, memberships: Array) -> Array:
+    """Mix what a node tells its neighbours.
+
+    Its membership partly echoes what they told it, which freezes early mistakes. Its features
+    echo nothing, but reach only one hop.
+    """
+    return (1 - _ECHO) * by_features + _ECHO * memberships
+
+
+def blend(old: Array, new: Array) -> Array:
+    """Take a damped step."""
+    return (1 - _STEP) * old + _STEP * new
+
+
+def refine(
+    backend: Backend,
+    features: list[Witness],
+    graph: Witness | None,
+    memberships: Array,
+    n_steps: int,
+) -> Beliefs:
+    """Run at most `n_steps` of mean-field inference, learning rules and trusts on the way."""
+    trusts: dict[str, float] = {}
+    rules: dict[str, Rule] = {}
+
+    def hear(witness: Witness, teachers: Array) -> Array:
+        name = witness.source.name
+        testimony = witness.testify(teachers, memberships, log_priors, trusts.get(name))
+        odds, rules[name], trusts[name] = testimony
+        return odds
+
+    def combine(odds: list[Array]) -> Array:
+        priors = backend.asarray(log_priors)
+        return backend.map_rows(lambda *parts: backend.softmax(sum(parts, priors)), *odds)
+
+    for _ in range(n_steps):
+        log_priors = log_shares(backend, memberships)
+        odds = [hear(witness, memberships) for witness in features]
+        updated = by_features = combine(odds) if features else memberships
+        if graph is not None:
+            odds.append(hear(graph, backend.map_rows(message, by_features, memberships)))
+            updated = combine(odds)
+        moved = backend.sum_rows(lambda old, new: abs(new - old).sum(), memberships, updated)
+        memberships = backend.map_rows(blend, memberships, updated)
+        if moved < 2 * _SETTLED * len(memberships):
+            break
+    return Beliefs(memberships, by_features, odds[-1] if graph else None, log_priors, rules)
