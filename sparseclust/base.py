@@ -16,11 +16,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sparseclust.backends import Backend, BackendChoice, open_backend
-from sparseclust.features import choose_layout, find_unit, remove_unit
 from sparseclust.graph.neighbors import NeighborSpace
 from sparseclust.linalg.lloyd import check_cluster_count, number_by_size, warn_of_empty_clusters
 from sparseclust.parameters import Seed, make_generator
-from sparseclust.validation import Matrix, check_adjacency, check_matrix, check_weights, from_device
+from sparseclust.streaming import (
+    Features,
+    choose_layout,
+    in_memory,
+    read_features,
+    unit_of,
+    without_unit,
+)
+from sparseclust.validation import check_adjacency, check_weights, from_device
 
 
 class Links(NamedTuple):
@@ -44,6 +51,8 @@ class GraphClusterer(
     dtype: str
     n_threads: int | None
 
+    _runs_distributed = False
+
     # With metadata routing on, the graph is wanted without being asked for.
     __metadata_request__fit = {"adjacency": True}  # noqa: RUF012
     __metadata_request__predict = {"adjacency": True}  # noqa: RUF012
@@ -56,12 +65,12 @@ class GraphClusterer(
 
     @abstractmethod
     def _fit(
-        self, backend: Backend, features: Matrix, graph: csr_array, rng: np.random.Generator
+        self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator
     ) -> None:
         """Set the fitted attributes, `embedding_` and `labels_` among them."""
 
     @abstractmethod
-    def _embed(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
+    def _embed(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         """Place new nodes in the space of `embedding_`."""
 
     def fit(self, X: Any = None, y: Any = None, *, adjacency: Any = None) -> Self:
@@ -124,15 +133,15 @@ class GraphClusterer(
 
     def _validate_and_fit(self, X: Any, adjacency: Any) -> None:
         rng = make_generator(self.random_state)
-        features = self._check_features(X, reset=True)
-        self._check_parameters(features.shape[0])
         with self._open_backend() as backend:
+            features = self._check_features(backend, X, reset=True)
+            self._check_parameters(features.shape[0])
             self._neighbor_space: NeighborSpace | None = None
             self._was_given_graph = adjacency is not None
             if adjacency is not None:
                 graph = check_adjacency(adjacency, features.shape[0])
             elif self._needs_graph():
-                self._neighbor_space = NeighborSpace.of(features)
+                self._neighbor_space = NeighborSpace.of(in_memory(features))
                 graph = self._neighbor_space.graph(rng)
             else:
                 graph = csr_array((features.shape[0],) * 2)
@@ -147,32 +156,39 @@ class GraphClusterer(
     ) -> np.ndarray:
         """Place new nodes by `_embed`, or by an `embed` that gave the old ones `fitted`."""
         check_is_fitted(self, "labels_")
-        features = self._check_features(X, reset=False)
-        n_old, n_new = len(self.labels_), features.shape[0]
-        if adjacency is None and self._neighbor_space is None and not self._was_given_graph:
-            adjacency = csr_array((n_new, n_new))
-        if adjacency is not None:
-            links = _check_links(adjacency, n_old, n_new)
-            with self._open_backend() as backend:
+        with self._open_backend() as backend:
+            features = self._check_features(backend, X, reset=False)
+            n_old, n_new = len(self.labels_), features.shape[0]
+            if adjacency is None and self._neighbor_space is None and not self._was_given_graph:
+                adjacency = csr_array((n_new, n_new))
+            if adjacency is not None:
+                links = _check_links(adjacency, n_old, n_new)
                 return (embed or self._embed)(backend, features, links)
-        if self._neighbor_space is None:
-            raise ValueError(
-                "This model was fitted with a graph, so new nodes need one too: pass an adjacency "
-                f"of shape {(n_new, n_old + n_new)}, or {(n_new, n_new)} for a separate graph."
-            )
-        weights = self._neighbor_space.interpolation(features)
+            if self._neighbor_space is None:
+                raise ValueError(
+                    "This model was fitted with a graph, so new nodes need one too: pass an "
+                    f"adjacency of shape {(n_new, n_old + n_new)}, or {(n_new, n_new)} for a "
+                    "separate graph."
+                )
+            weights = self._neighbor_space.interpolation(in_memory(features))
         fitted = self.embedding_ if fitted is None else fitted
         return (weights @ fitted).astype(fitted.dtype)
 
-    def _check_features(self, X: Any, *, reset: bool) -> Matrix:
+    def _check_features(self, backend: Backend, X: Any, *, reset: bool) -> Features:
         """Validate features, and take out the unit that the training features had."""
-        features = check_matrix(X, "X", allow_missing=self.__sklearn_tags__().input_tags.allow_nan)
+        allow_missing = self.__sklearn_tags__().input_tags.allow_nan
+        features = read_features(backend, X, "X", allow_missing=allow_missing)
         validate_data(self, X, reset=reset, skip_check_array=True)  # names and number of columns
         if reset:
-            self._feature_unit = find_unit(features)
-        return choose_layout(remove_unit(features, self._feature_unit))
+            self._feature_unit = unit_of(features)
+        return choose_layout(backend, without_unit(features, self._feature_unit))
 
     def _open_backend(self) -> AbstractContextManager[Backend]:
+        if self.backend == "dask" and not self._runs_distributed:
+            raise ValueError(
+                f"{type(self).__name__} does not run on backend='dask': it takes many short "
+                "steps, each too small to send to workers. Use backend='cpu' or 'cupy'."
+            )
         return open_backend(self.backend, self.dtype, self.n_threads)
 
     def _set_partition(

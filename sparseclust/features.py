@@ -1,4 +1,4 @@
-"""Preparation of validated features, on the host."""
+"""Units and forms of validated matrices in memory."""
 
 import math
 from typing import Any, TypeVar
@@ -11,24 +11,7 @@ from sparseclust.validation import Matrix, stored_values
 
 SameKind = TypeVar("SameKind", bound=Matrix)
 
-_SPARSE_SHARE = 0.25  # with fewer non-zeros, sparse products beat dense ones
 _SAFE_EXPONENT = 20  # within 2**±20, float32 holds sums of fourth powers
-
-
-def choose_layout(features: Matrix) -> Matrix:
-    """Store features as sparse or dense by content, so that the given format cannot matter."""
-    values = stored_values(features)
-    cells_per_part = 1 << 20
-    parts = np.array_split(values.ravel(), values.size // cells_per_part + 1)
-    n_filled = sum(np.count_nonzero(part != 0) for part in parts)  # faster than on floats
-    if n_filled > _SPARSE_SHARE * math.prod(features.shape):
-        return to_dense(features, features.dtype)
-    if not isinstance(features, csr_array):
-        return csr_array(features)
-    if n_filled < values.size:
-        features = features.copy()
-        features.eliminate_zeros()
-    return features
 
 
 def find_unit(matrix: Matrix) -> float:
@@ -59,8 +42,3 @@ def to_dense(matrix: Matrix, dtype: DTypeLike) -> np.ndarray:
     """Convert to a dense array, without a copy if it is one of this type already."""
     matrix = matrix.astype(dtype, copy=False)
     return matrix.toarray() if isinstance(matrix, csr_array) else matrix
-
-
-def is_non_negative(matrix: Matrix) -> bool:
-    """Tell whether no entry is below zero. Missing cells do not count."""
-    return bool(np.fmin.reduce(stored_values(matrix), axis=None, initial=0) >= 0)

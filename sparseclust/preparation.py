@@ -1,16 +1,24 @@
 """A fitted map from features of any kind to a few columns, with rows of unit length."""
 
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend
-from sparseclust.features import is_non_negative, to_dense, with_values
+from sparseclust.features import with_values
 from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
 from sparseclust.linalg.operators import as_operator
 from sparseclust.linalg.svd import row_space, singular_axes
-from sparseclust.validation import Matrix
+from sparseclust.streaming import (
+    DenseFeatures,
+    Features,
+    as_dense,
+    as_sparse,
+    as_stream,
+    is_non_negative,
+)
 
 _ZERO_SHARE = 0.25  # non-negative features with so many zeros are amounts, not measurements
 _MIN_AMOUNT_COLUMNS = 8  # with fewer, a row's length is too much of what it says to drop it
@@ -35,9 +43,9 @@ class Amounts:
         frequencies = np.bincount(features.indices, minlength=n_columns)
         return cls(unit, 1 + np.log((1 + n_rows) / (1 + frequencies)))
 
-    def __call__(self, backend: Backend, features: Matrix) -> csr_array:
+    def __call__(self, backend: Backend, features: Features) -> csr_array:
         """Weight the entries, and scale rows to unit length."""
-        matrix = csr_array(features)
+        matrix = as_sparse(features)
         if self.count_unit is not None:
             damped = np.log1p(np.abs(matrix.data) / self.count_unit)
             matrix = with_values(matrix, np.copysign(damped, matrix.data))
@@ -54,20 +62,24 @@ class Measurements:
     factors: np.ndarray  # which give the centred rows a mean square length of one
 
     @classmethod
-    def of(cls, features: np.ndarray) -> "Measurements":
+    def of(cls, features: DenseFeatures) -> "Measurements":
         """Fit to validated features."""
-        means = features.mean(axis=0, dtype=np.float64).astype(features.dtype)
-        offsets = features - means
-        squares = np.einsum("ij,ij->j", offsets, offsets, dtype=np.float64) / len(features)
-        spreads = np.sqrt(squares) * (features.max(axis=0) > features.min(axis=0))
+        n_rows, (lows, highs, *_) = features.shape[0], features.profile
+        means = features.column_means().astype(features.rows.dtype)
+        squares = features.total(lambda rows: np.square(rows - means).sum(axis=0, dtype=np.float64))
+        spreads = np.sqrt(squares / n_rows) * (highs > lows)
         return cls(means, reciprocal(spreads * np.count_nonzero(spreads) ** 0.5))
 
-    def __call__(self, backend: Backend, features: Matrix) -> np.ndarray:
+    def __call__(self, backend: Backend, features: Features) -> DenseFeatures:
         """Standardise, and add a constant column: it keeps distances from the mean in unit rows."""
-        dense = to_dense(features, features.dtype)
-        result = np.full((len(dense), len(self.means) + 1), 0.5, backend.dtype)
-        np.multiply(dense - self.means, self.factors, out=result[:, 1:], casting="same_kind")
-        return result
+        dtype = backend.dtype
+
+        def standardize(rows: np.ndarray) -> np.ndarray:
+            result = np.full((len(rows), len(self.means) + 1), 0.5, dtype)
+            np.multiply(rows - self.means, self.factors, out=result[:, 1:], casting="same_kind")
+            return result
+
+        return as_dense(backend, features).then(standardize)
 
 
 @dataclass(frozen=True)
@@ -81,16 +93,18 @@ class Preparation:
     def fit(
         cls,
         backend: Backend,
-        features: Matrix,
+        features: Features,
         width: int,
         rng: np.random.Generator,
         n_iter: int = _N_ITER,
     ) -> tuple["Preparation", Array]:
         """Fit to validated features; also return them prepared, in at most `width` columns."""
         if _are_amounts(features):
-            fitted = cls(Amounts.of(csr_array(features)))
+            features = as_sparse(features)
+            fitted = cls(Amounts.of(features))
         else:
-            fitted = cls(Measurements.of(to_dense(features, features.dtype)))
+            features = as_dense(backend, features)
+            fitted = cls(Measurements.of(features))
         weighted = fitted.weighting(backend, features)
         if weighted.shape[1] <= width:
             return fitted, fitted._reduce(backend, weighted)
@@ -101,23 +115,25 @@ class Preparation:
         fitted = replace(fitted, axes=backend.to_host(backend.project(basis, rotation)))
         return fitted, backend.normalize_rows(backend.project(image, rotation))
 
-    def __call__(self, backend: Backend, features: Matrix) -> Array:
+    def __call__(self, backend: Backend, features: Features) -> Array:
         """Prepare validated features."""
         return self._reduce(backend, self.weighting(backend, features))
 
-    def _reduce(self, backend: Backend, weighted: Matrix) -> Array:
+    def _reduce(self, backend: Backend, weighted: Features) -> Array:
         if self.axes is None:
-            return backend.normalize_rows(backend.asarray(to_dense(weighted, backend.dtype)))
+            return backend.normalize_rows(as_stream(backend, weighted))
         reduced = as_operator(backend, weighted).apply(backend.asarray(self.axes))
         return backend.normalize_rows(reduced)
 
 
-def _are_amounts(features: Matrix) -> bool:
+def _are_amounts(features: Features) -> bool:
     if features.shape[1] < _MIN_AMOUNT_COLUMNS:
         return False
     if isinstance(features, csr_array):
         return True
-    return is_non_negative(features) and (features == 0).mean() >= _ZERO_SHARE
+    return is_non_negative(features) and features.profile.n_zeros >= _ZERO_SHARE * prod(
+        features.shape
+    )
 
 
 def _count_unit(values: np.ndarray) -> float | None:

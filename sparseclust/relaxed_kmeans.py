@@ -7,7 +7,8 @@ from sparseclust.backends import Array, Backend, BackendChoice
 from sparseclust.base import GraphClusterer, Links
 from sparseclust.linalg.relaxation import Relaxation
 from sparseclust.parameters import Seed, check_integer, check_number
-from sparseclust.validation import Matrix, largest_magnitude
+from sparseclust.streaming import Features, as_block
+from sparseclust.validation import largest_magnitude
 
 _MAX_PENALTY = 1e15  # float32 must hold its square
 
@@ -82,7 +83,7 @@ class RelaxedKMeans(GraphClusterer):
         return self.beta > 0
 
     def _fit(
-        self, backend: Backend, features: Matrix, graph: csr_array, rng: np.random.Generator
+        self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator
     ) -> None:
         beta = self.beta / self._feature_unit / self._feature_unit
         if beta * largest_magnitude(graph) > _MAX_PENALTY:
@@ -94,10 +95,10 @@ class RelaxedKMeans(GraphClusterer):
         )
         self._set_partition(embedding, labels, centres)
 
-    def _embed(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
+    def _embed(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         rows = self._relaxation.extend(backend, _as_points(backend, features), *links)
         return backend.to_host(backend.normalize_rows(backend.asarray(rows)))
 
 
-def _as_points(backend: Backend, features: Matrix) -> Array | csr_array:
-    return features if isinstance(features, csr_array) else backend.asarray(features)
+def _as_points(backend: Backend, features: Features) -> Array | csr_array:
+    return features if isinstance(features, csr_array) else as_block(backend, features)

@@ -52,7 +52,7 @@ def check_adjacency(adjacency: Any, n_nodes: int | None = None) -> csr_array:
         raise ValueError(f"adjacency has {graph.shape[0]} nodes but X has {n_nodes} rows.")
     if structure.is_symmetric(*map(read_only, (graph.indptr, graph.indices, graph.data))):
         return graph
-    return graph.maximum(graph.T)
+    return check_shape(graph.maximum(graph.T), "adjacency, made undirected,")
 
 
 def check_weights(adjacency: Any) -> csr_array:
@@ -72,14 +72,31 @@ def check_weights(adjacency: Any) -> csr_array:
 
 def check_matrix(matrix: Any, name: str, *, allow_missing: bool = False) -> Matrix:
     """Validate a dense or sparse matrix of finite numbers, or with `allow_missing` also NaN."""
+    matrix = check_shape(matrix, name)
+    if sparse.issparse(matrix):
+        matrix = _canonical_csr(matrix, name, float_type(matrix.dtype))
+    else:
+        matrix = np.ascontiguousarray(matrix, float_type(matrix.dtype))
+    check_finite(matrix, name, allow_missing)
+    return matrix
+
+
+def check_shape(matrix: Any, name: str, *, keep_lazy: bool = False) -> Any:
+    """Make sure of a matrix of real numbers within the limits, without reading its entries.
+
+    With `keep_lazy`, a memory map or a Dask array stays what it is.
+    """
     matrix = from_device(matrix)
-    if not sparse.issparse(matrix):
+    is_lazy = isinstance(matrix, np.memmap) or type(matrix).__module__.startswith("dask.array")
+    if not (sparse.issparse(matrix) or (keep_lazy and is_lazy and matrix.dtype.kind in "biuf")):
         matrix = _as_numbers(matrix, name)
     if matrix.ndim != 2:
         raise ValueError(
             f"{name} must be two-dimensional, got shape {matrix.shape}. Reshape your data: "
             "a single column is array.reshape(-1, 1)."
         )
+    if np.isnan(matrix.shape).any():
+        raise ValueError(f"{name} has chunks of unknown size: call its compute_chunk_sizes first.")
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but {name} has dtype {matrix.dtype}.")
     if 0 in matrix.shape:
@@ -88,18 +105,24 @@ def check_matrix(matrix: Any, name: str, *, allow_missing: bool = False) -> Matr
             f"{name} has 0 {missing}(s) (shape={matrix.shape}) while a minimum of 1 is required."
         )
     if max(matrix.shape) > _MAX_INDEX:
-        raise ValueError(f"{name} has shape {matrix.shape}; the limit is {_MAX_INDEX} a side.")
-    dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
-    if sparse.issparse(matrix):
-        matrix = _canonical_csr(matrix, name, dtype)
-    else:
-        matrix = np.ascontiguousarray(matrix, dtype)
+        raise ValueError(f"{name} has shape {matrix.shape}; the limit is {_MAX_INDEX:,} a side.")
+    if sparse.issparse(matrix) and matrix.nnz > _MAX_INDEX:
+        raise ValueError(f"{name} has {matrix.nnz:,} stored entries; the limit is 2**31 - 1.")
+    return matrix
+
+
+def check_finite(matrix: Matrix, name: str, allow_missing: bool, first_row: int = 0) -> None:
+    """Name the first entry that is infinite or, unless allowed, NaN."""
     if not np.isfinite(largest_magnitude(matrix)):
-        entry = _first_entry(matrix, np.isinf if allow_missing else lambda x: ~np.isfinite(x))
-        if entry:
+        is_wrong = np.isinf if allow_missing else lambda values: ~np.isfinite(values)
+        if entry := _first_entry(matrix, is_wrong, first_row):
             refused = "infinite" if allow_missing else "NaN or infinite"
             raise ValueError(f"{name}{entry}, but entries must not be {refused}.")
-    return matrix
+
+
+def float_type(dtype: np.dtype) -> type:
+    """Choose the narrower of float32 and float64 that holds a type's values."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
 def from_device(matrix: Any) -> Any:
@@ -165,7 +188,9 @@ def _check_indices(matrix: Any, name: str) -> None:
                 )
 
 
-def _first_entry(matrix: Matrix, is_wrong: Callable[[np.ndarray], np.ndarray]) -> str:
+def _first_entry(
+    matrix: Matrix, is_wrong: Callable[[np.ndarray], np.ndarray], first_row: int = 0
+) -> str:
     """Describe the first wrong entry as ``[row, column] is value``; empty if there is none."""
     values = stored_values(matrix).ravel()
     wrong = is_wrong(values)
@@ -176,4 +201,4 @@ def _first_entry(matrix: Matrix, is_wrong: Callable[[np.ndarray], np.ndarray]) -
     if isinstance(matrix, csr_array):
         row = int(np.searchsorted(matrix.indptr, position, side="right")) - 1
         column = matrix.indices[position]
-    return f"[{row}, {column}] is {values[position]}"
+    return f"[{first_row + row}, {column}] is {values[position]}"

@@ -142,8 +142,9 @@ cupy = SimpleNamespace(
     **{name: on_device(getattr(np, name), keywords) for name, keywords in FUNCTIONS.items()},
     asarray=asarray,
     asnumpy=StrictArray.get,
+    get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     cuda=SimpleNamespace(
-        runtime=SimpleNamespace(getDeviceCount=lambda: 1),
+        runtime=SimpleNamespace(getDeviceCount=lambda: 1, memGetInfo=lambda: (2**33, 2**33)),
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     ),
 )

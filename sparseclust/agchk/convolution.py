@@ -6,7 +6,7 @@ The heat filters are halved, which changes no partition, so that their powers st
 import numpy as np
 from scipy.sparse import csr_array
 
-from sparseclust.backends import Backend
+from sparseclust.backends import Array, Backend
 from sparseclust.graph.normalization import normalized_adjacency
 from sparseclust.linalg import chebyshev
 from sparseclust.linalg.operators import Operator, symmetric_operator
@@ -40,6 +40,9 @@ def thresholded(
 ) -> Operator:
     """Make ``I + exp(-sL)`` without the kernel's entries below `epsilon`."""
     kernel = backend.sparse(thresholded_kernel(backend, graph, scale, epsilon, progress))
-    return symmetric_operator(
-        graph.shape[0], lambda block: (block + backend.multiply(kernel, block)) / 2
-    )
+
+    def apply(block: Array) -> Array:
+        heat = backend.multiply(kernel, block)
+        return backend.map_rows(lambda own, spread: (own + spread) / 2, block, heat)
+
+    return symmetric_operator(graph.shape[0], apply)

@@ -15,7 +15,7 @@ from sparseclust.linalg.chebyshev import MAX_SCALE
 from sparseclust.linalg.operators import Operator
 from sparseclust.parameters import Seed, check_choice, check_integer, check_number
 from sparseclust.progress import track
-from sparseclust.validation import Matrix
+from sparseclust.streaming import Features
 
 
 class AGCHK(GraphClusterer):
@@ -79,6 +79,8 @@ class AGCHK(GraphClusterer):
     True
     """
 
+    _runs_distributed = True
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -133,7 +135,7 @@ class AGCHK(GraphClusterer):
             check_integer("n_components", self.n_components)
 
     def _fit(
-        self, backend: Backend, features: Matrix, graph: csr_array, rng: np.random.Generator
+        self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator
     ) -> None:
         self.scale_ = _default_scale(graph) if self.scale == "auto" else float(self.scale)
         low_pass = self._convolution(backend, graph)
@@ -154,7 +156,7 @@ class AGCHK(GraphClusterer):
         labels, centres, _ = chosen.partition
         self._set_partition(backend.to_host(chosen.embedding), backend.to_host(labels), centres)
 
-    def _embed(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
+    def _embed(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         """Filter the new nodes among themselves, then draw them toward their fitted neighbours."""
         blocks = self._smoother.orders(
             backend, features, self._convolution(backend, links.among_new)

@@ -6,15 +6,17 @@ projected once, and only the projection is filtered.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import mul
 
 import numpy as np
 
 from sparseclust.backends import Array, Backend
-from sparseclust.features import is_non_negative, to_dense, with_values
-from sparseclust.graph.normalization import reciprocal
+from sparseclust.features import with_values
+from sparseclust.graph.normalization import reciprocal, row_sums
 from sparseclust.linalg.operators import Operator, as_operator, symmetric_operator
 from sparseclust.linalg.svd import row_space
-from sparseclust.validation import Matrix, stored_values
+from sparseclust.streaming import DenseFeatures, Features, as_block, is_non_negative
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Smoother:
     def fit(
         cls,
         backend: Backend,
-        features: Matrix,
+        features: Features,
         convolution: Operator,
         norm: str | None,
         width: int | None,
@@ -45,22 +47,25 @@ class Smoother:
         if norm is not None:  # or long rows would choose the directions for all
             sizes = backend.to_host(light.apply(backend.asarray(_row_norms(features, norm))))
             weights = backend.asarray(reciprocal(sizes))
-            smoothed = symmetric_operator(n_nodes, lambda block: block * weights).after(smoothed)
+            weighing = symmetric_operator(n_nodes, partial(backend.map_rows, mul, weights))
+            smoothed = weighing.after(smoothed)
         basis = row_space(backend, smoothed, max(width - carries_sums, 1), rng, n_iter=2)
         projection = backend.to_host(basis)
         if carries_sums:
             projection = np.hstack([projection, np.ones_like(projection[:, :1])])
         return cls(norm, projection, carries_sums)
 
-    def orders(self, backend: Backend, features: Matrix, convolution: Operator) -> Iterator[Array]:
+    def orders(
+        self, backend: Backend, features: Features, convolution: Operator
+    ) -> Iterator[Array]:
         """Yield ``X <- normalize_rows(convolution X)`` at order 1, 2, and so on (Eq. 11)."""
         if self.projection is not None:
             block = as_operator(backend, features).apply(backend.asarray(self.projection))
         else:
-            block = backend.asarray(to_dense(features, backend.dtype))
+            block = as_block(backend, features)
         while True:
             block = self._normalize(backend, convolution.apply(block))
-            yield block[:, :-1] if self.carries_sums else block
+            yield backend.map_rows(lambda rows: rows[:, :-1], block) if self.carries_sums else block
 
     def _normalize(self, backend: Backend, block: Array) -> Array:
         if self.norm is None:
@@ -73,8 +78,9 @@ class Smoother:
         return backend.normalize_rows(block)
 
 
-def _row_norms(features: Matrix, norm: str) -> np.ndarray:
+def _row_norms(features: Features, norm: str) -> np.ndarray:
     """Compute a column of l1 or l2 norms."""
     power = 1 if norm == "l1" else 2
-    terms = with_values(features, np.abs(stored_values(features)) ** power)
-    return (terms @ np.ones((features.shape[1], 1), terms.dtype)) ** (1 / power)
+    if isinstance(features, DenseFeatures):
+        return features.per_row(lambda rows: np.linalg.norm(rows, power, axis=1, keepdims=True))
+    return row_sums(with_values(features, np.abs(features.data) ** power))[:, None] ** (1 / power)

@@ -15,8 +15,6 @@ __all__ = ["Array", "Backend", "BackendChoice", "Sparse", "open_backend"]
 
 BackendChoice = str | type[Backend]
 
-_BACKENDS: dict[str, type[Backend]] = {"cpu": CpuBackend, "cupy": CupyBackend}
-
 
 @contextmanager
 def open_backend(
@@ -27,9 +25,19 @@ def open_backend(
     uses_blas: bool = True,
 ) -> Iterator[Backend]:
     """Provide a backend, given by name or as a class, for the length of one computation."""
-    if not isinstance(choice, type):
-        check_choice("backend", choice, _BACKENDS)
-        choice = _BACKENDS[choice]
-    backend = choice(dtype, n_threads)
+    backend = (choice if isinstance(choice, type) else _named(choice))(dtype, n_threads)
     with backend.activate(), serial_blas() if uses_blas else nullcontext():
         yield backend
+
+
+def _named(name: str) -> type[Backend]:
+    check_choice("backend", name, ("cpu", "cupy", "dask"))
+    if name != "dask":
+        return CpuBackend if name == "cpu" else CupyBackend
+    try:
+        from sparseclust.backends.cluster import DaskBackend
+    except ImportError as error:
+        raise ImportError(
+            f"backend='dask' needs the 'dask' extra of sparseclust: {error}."
+        ) from error
+    return DaskBackend

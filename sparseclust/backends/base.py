@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
 from sparseclust.backends import threads
+from sparseclust.backends.streamed import StreamedRows
 from sparseclust.backends.training import Training
 from sparseclust.parameters import check_choice, check_integer
 
@@ -27,6 +28,7 @@ Sparse: TypeAlias = Any
 SOFTMAX_FLOOR = -30.0  # the product of two shares stays clear of slow subnormal numbers
 
 _MAX_TEMPORARY_CELLS = 1 << 25
+_SCAN_CELLS = 1 << 17
 
 
 class Moves(NamedTuple):
@@ -67,6 +69,31 @@ class Backend(ABC):
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
         """Bring an array back as NumPy. May not copy."""
+
+    def available_memory(self) -> float:
+        """Tell how many more bytes blocks can take."""
+        import psutil
+
+        return psutil.virtual_memory().available + psutil.swap_memory().free
+
+    def open_rows(self, source: Any) -> StreamedRows:
+        """Prepare a dense array of any kind for passes over its rows."""
+        return StreamedRows.of(np.asarray(source))
+
+    def scan(self, function: Callable[[np.ndarray], Any], rows: StreamedRows) -> list[Any]:
+        """Apply a host function to successive parts of dense features, and list the results."""
+        height = max(_SCAN_CELLS * len(rows) // rows.size, 256)
+        firsts = range(0, len(rows), height)
+        return threads.run(lambda at: function(rows[at : at + height]), firsts, self.n_threads)
+
+    def stream(self, rows: StreamedRows) -> Array:
+        """Make dense features a first argument for `map_rows` and `sum_rows`, and nothing else."""
+        return self.read(rows)
+
+    def read(self, rows: StreamedRows) -> Array:
+        """Make dense features a block. May not copy."""
+        dtype = self.dtype
+        return self.asarray(np.concatenate(self.scan(lambda part: part.astype(dtype), rows)))
 
     @abstractmethod
     def sparse(self, matrix: csr_array) -> Sparse:

@@ -6,6 +6,7 @@ Borders of ranges depend on the data alone, so results do not depend on the numb
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +21,7 @@ from sparseclust.backends.kernels.jit import read_only
 from sparseclust.backends.kernels.product import Csr, add_term, multiply_rows
 from sparseclust.backends.kernels.softmax import share_rows, shift_rows
 from sparseclust.backends.recycling import Recycler
+from sparseclust.backends.streamed import StreamedRows
 
 _CACHE_LINE = 64
 _RANGE_CELLS = 1 << 17  # of a block, mapped at a time: temporaries stay in cache
@@ -60,6 +62,14 @@ class CpuBackend(Backend):
 
     def to_host(self, array: np.ndarray) -> np.ndarray:
         return np.asarray(array)
+
+    def stream(self, rows: StreamedRows) -> Any:
+        return rows.then(partial(np.ascontiguousarray, dtype=self.dtype))
+
+    def read(self, rows: StreamedRows) -> np.ndarray:
+        if isinstance(rows.source, np.ndarray) and not rows.steps:
+            return self.asarray(rows.source)
+        return self.map_rows(np.asarray, self.stream(rows))
 
     def sparse(self, matrix: csr_array) -> CpuSparse:
         indptr = read_only(matrix.indptr.astype(np.int64, copy=False))
@@ -140,7 +150,7 @@ class CpuBackend(Backend):
     def map_rows(self, function: Callable[..., np.ndarray], *blocks: np.ndarray) -> np.ndarray:
         ranges = _block_ranges(blocks)
         if len(ranges) == 1:
-            return function(*blocks)
+            return function(*(block[:] for block in blocks))
         first_row = function(*(block[:1] for block in blocks))
         out = _aligned_empty((len(blocks[0]), *first_row.shape[1:]), first_row.dtype)
 
@@ -172,11 +182,11 @@ class CpuBackend(Backend):
 
     def group_sums(self, block: np.ndarray, labels: np.ndarray, n_groups: int) -> np.ndarray:
         def add_up(rows: np.ndarray, members: np.ndarray) -> np.ndarray:
-            sums = np.zeros((n_groups, block.shape[1]))
-            centre_kernels.add_by_group(read_only(rows), read_only(members), sums)
+            sums = np.zeros((n_groups, rows.shape[1]))
+            centre_kernels.add_by_group(read_only(rows), read_only(members.astype(np.int32)), sums)
             return sums
 
-        return self.sum_rows(add_up, block, labels.astype(np.int32, copy=False))
+        return self.sum_rows(add_up, block, labels)
 
     def nearest_centre(
         self, points: np.ndarray, centres: np.ndarray

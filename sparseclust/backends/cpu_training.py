@@ -1,11 +1,14 @@
 """The training operations on the CPU: fused kernels and BLAS, over ranges of rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparseclust.backends.kernels import network, pairs
 from sparseclust.backends.kernels.jit import read_only
+from sparseclust.backends.recycling import Recycler
 from sparseclust.backends.training import LOG_FLOOR, AdamStep, Edges, Shifts, Training
 
 if TYPE_CHECKING:
@@ -21,6 +24,21 @@ class CpuTraining(Training):
 
     backend: "CpuBackend"
     pair_cells = 1 << 18
+
+    @contextmanager
+    def loop(self) -> Iterator[None]:
+        self.backend.recycler = Recycler()
+        try:
+            yield
+        finally:
+            self.backend.recycler = None
+
+    def add(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        def add_rows(out: np.ndarray, start: int, stop: int) -> None:
+            np.add(left[start:stop], right[start:stop], out=out[start:stop])
+
+        self._stream(add_rows, total := self.backend.empty(*left.shape))
+        return total
 
     def product(self, block: np.ndarray, weights: np.ndarray) -> np.ndarray:
         out = self.backend.empty(len(block), weights.shape[1])
@@ -65,6 +83,10 @@ class CpuTraining(Training):
         gradient = self.product(basis, self.cross_product(basis, block))
         factor = block.dtype.type(2 * weight)
         return weight * sum(self._stream(network.residual, block, gradient, factor)), gradient
+
+    def l1_loss(self, weights: np.ndarray, strength: float) -> tuple[float, np.ndarray]:
+        gradient, factor = self.backend.empty(*weights.shape), weights.dtype.type(strength)
+        return strength * sum(self._stream(network.l1_norm, weights, gradient, factor)), gradient
 
     def edge_loss(self, embedding: np.ndarray, edges: Edges) -> tuple[float, np.ndarray]:
         return self.sampled_pair_loss(embedding, edges, _NO_SHIFTS, 0.0)

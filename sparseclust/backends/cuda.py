@@ -46,6 +46,10 @@ class CupyBackend(Backend):
                 f"The GPU ran out of memory ({error}). Use backend='cpu', or fewer columns."
             ) from None
 
+    def available_memory(self) -> float:
+        free, _ = self.xp.cuda.runtime.memGetInfo()
+        return free + self.xp.get_default_memory_pool().free_bytes()
+
     def to_host(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
 
@@ -53,8 +57,7 @@ class CupyBackend(Backend):
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        index_type = np.int32 if matrix.nnz <= np.iinfo(np.int32).max else np.int64
-        indices = (part.astype(index_type, copy=False) for part in (matrix.indices, matrix.indptr))
+        indices = (part.astype(np.int32, copy=False) for part in (matrix.indices, matrix.indptr))
         parts = tuple(self.asarray(part) for part in (matrix.data, *indices))
         placed = self._csr_matrix(parts, shape=matrix.shape)
         placed.has_canonical_format = True  # cuSPARSE needs it, and would check on the device

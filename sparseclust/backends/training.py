@@ -3,6 +3,8 @@
 Unlike the small results of other operations, weights and gradients never leave the backend.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -53,6 +55,15 @@ class Training:
         self.backend: Any = backend
         self.xp = backend.xp
 
+    @contextmanager
+    def loop(self) -> Iterator[None]:
+        """Surround a series of steps, which all need arrays of the same shapes."""
+        yield
+
+    def add(self, left: "Array", right: "Array") -> "Array":
+        """Compute ``left + right``."""
+        return left + right
+
     def product(self, block: "Array", weights: "Array") -> "Array":
         """Compute ``block @ weights``."""
         return block @ weights
@@ -88,6 +99,10 @@ class Training:
         """Compute ``weight |Z - P P'Z|^2`` and its gradient, for `Z` and an orthonormal `P`."""
         residual = block - basis @ self.cross_product(basis, block)
         return weight * float((residual * residual).sum()), 2 * weight * residual
+
+    def l1_loss(self, weights: "Array", strength: float) -> tuple[float, "Array"]:
+        """Compute `strength` times the sum of absolute weights, and its gradient."""
+        return strength * float(self.xp.abs(weights).sum()), strength * self.xp.sign(weights)
 
     def edge_loss(self, embedding: "Array", edges: Edges) -> tuple[float, "Array"]:
         """Sum ``-w_ij log(z_i . z_j)`` over stored edges; also return the gradient."""

@@ -8,10 +8,17 @@ from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend
 from sparseclust.diffusion.network import Network
-from sparseclust.features import is_non_negative, to_dense, with_values
+from sparseclust.features import with_values
 from sparseclust.graph.normalization import reciprocal, row_sums
 from sparseclust.preparation import Amounts, Preparation
-from sparseclust.validation import Matrix, largest_magnitude
+from sparseclust.streaming import (
+    DenseFeatures,
+    Features,
+    as_dense,
+    as_sparse,
+    has_missing,
+    is_non_negative,
+)
 
 _WIDTH = 192
 _LEADING_WIDTH = 64
@@ -50,30 +57,30 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, backend: Backend, features: Matrix, rng: np.random.Generator
+        cls, backend: Backend, features: Features, rng: np.random.Generator
     ) -> tuple["Encoder", Attributes]:
         """Fit to validated features, which may hold NaN; also return them encoded."""
         fillers = _find_fillers(features)
-        complete, known = _complete(features, fillers)
+        complete, known = _complete(backend, features, fillers)
         preparation, prepared = Preparation.fit(backend, complete, _WIDTH, rng, _N_ITER)
         word_unit = None
         if isinstance(preparation.weighting, Amounts) and is_non_negative(complete):
-            complete = csr_array(complete)
+            complete = as_sparse(complete)
             word_unit = float(complete.data.mean(dtype=np.float64)) if complete.nnz else 1.0
         encoder = cls(preparation, fillers, backend.column_means(prepared), word_unit)
         return encoder, encoder._finish(backend, complete, prepared, known)
 
-    def __call__(self, backend: Backend, features: Matrix) -> Attributes:
+    def __call__(self, backend: Backend, features: Features) -> Attributes:
         """Encode the validated features of other nodes."""
-        complete, known = _complete(features, self.fillers)
+        complete, known = _complete(backend, features, self.fillers)
         return self._finish(backend, complete, self.preparation(backend, complete), known)
 
     def _finish(
-        self, backend: Backend, complete: Matrix, prepared: Array, known: np.ndarray
+        self, backend: Backend, complete: Features, prepared: Array, known: np.ndarray
     ) -> Attributes:
         words = None
         if self.word_unit is not None:
-            words = csr_array(complete)
+            words = as_sparse(complete)
             damped = np.log2(1 + words.data.clip(min=0) / self.word_unit)
             words = with_values(words, damped.astype(backend.dtype, copy=False))
             known = known * (row_sums(words) > 0)  # a text without words is a missing text
@@ -83,40 +90,44 @@ class Encoder:
         return Attributes(centred, min(n_leading, prepared.shape[1]), known, words)
 
 
-def varying_columns(features: Matrix) -> np.ndarray:
+def varying_columns(features: Features) -> np.ndarray:
     """Find the columns that hold more than one value; the others cannot tell nodes apart."""
     if isinstance(features, csr_array):
         counts = np.bincount(features.indices, minlength=features.shape[1])
         is_varying = counts > 0
         full = np.flatnonzero(counts == features.shape[0])
-        is_varying[full] = False
-        is_varying[full[varying_columns(features[:, full].toarray())]] = True
+        values = features[:, full].toarray()
+        is_varying[full] = np.fmax.reduce(values) > np.fmin.reduce(values)
         return np.flatnonzero(is_varying)
-    return np.flatnonzero(np.fmax.reduce(features, axis=0) > np.fmin.reduce(features, axis=0))
+    return np.flatnonzero(features.profile.highs > features.profile.lows)
 
 
-def _find_fillers(features: Matrix) -> np.ndarray | None:
+def _find_fillers(features: Features) -> np.ndarray | None:
     """Choose each column's mean, unless most of what is known are zeros."""
-    if isinstance(features, csr_array):
+    if not isinstance(features, DenseFeatures):
         return None
-    if not np.isnan(largest_magnitude(features)):
-        return features.mean(axis=0, dtype=np.float64)
-    n_known = (~np.isnan(features)).sum(axis=0)
-    if is_non_negative(features) and 2 * (features == 0).sum() > n_known.sum():
+    if not has_missing(features):
+        return features.column_means()
+    n_known = features.total(lambda rows: (~np.isnan(rows)).sum(axis=0))
+    if is_non_negative(features) and 2 * features.profile.n_zeros > n_known.sum():
         return None
-    return np.nansum(features, axis=0, dtype=np.float64) * reciprocal(n_known)
+    totals = features.total(lambda rows: np.nansum(rows, axis=0, dtype=np.float64))
+    return totals * reciprocal(n_known)
 
 
-def _complete(features: Matrix, fillers: np.ndarray | None) -> tuple[Matrix, np.ndarray]:
+def _complete(
+    backend: Backend, features: Features, fillers: np.ndarray | None
+) -> tuple[Features, np.ndarray]:
     """Replace missing cells; also tell what share of each row was there."""
     n_rows, n_columns = features.shape
-    if not np.isnan(largest_magnitude(features)):
+    if not has_missing(features):
         return features, np.ones(n_rows)
     if fillers is not None:
-        dense = to_dense(features, features.dtype)
-        is_missing = np.isnan(dense)
-        return np.where(is_missing, fillers.astype(dense.dtype), dense), 1 - is_missing.mean(axis=1)
-    complete = csr_array(features, copy=True)
+        dense = as_dense(backend, features)
+        values = fillers.astype(dense.rows.dtype)
+        known = dense.per_row(lambda rows: 1 - np.isnan(rows).mean(axis=1))
+        return dense.then(lambda rows: np.where(np.isnan(rows), values, rows)), known
+    complete = as_sparse(features).copy()
     is_missing = np.isnan(complete.data)
     n_missing = row_sums(with_values(complete, is_missing.astype(np.float32)))
     complete.data[is_missing] = 0

@@ -26,7 +26,8 @@ from sparseclust.features import remove_unit
 from sparseclust.graph.extension import extend_embedding
 from sparseclust.linalg.lloyd import check_cluster_count
 from sparseclust.parameters import Seed, check_choice, check_integer, make_generator
-from sparseclust.validation import Matrix, check_weights
+from sparseclust.streaming import Features
+from sparseclust.validation import check_weights
 
 
 class NoStructureWarning(UserWarning):
@@ -89,6 +90,8 @@ class DiffusionClustering(GraphClusterer):
     """
 
     memberships_: np.ndarray
+
+    _runs_distributed = True
 
     def __init__(
         self,
@@ -182,7 +185,7 @@ class DiffusionClustering(GraphClusterer):
             raise ValueError(f"lean must be a number from -1 to 1, got {self.lean!r}.")
 
     def _fit(
-        self, backend: Backend, features: Matrix, graph: csr_array, rng: np.random.Generator
+        self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator
     ) -> None:
         n_clusters = None if isinstance(self.n_clusters, str) else int(self.n_clusters)
         settings = Settings(n_clusters, int(self.max_clusters), float(self.lean), self.progress)
@@ -214,7 +217,7 @@ class DiffusionClustering(GraphClusterer):
             self.labels_, self.structure_, self.support_, self.candidates_, counts
         )
 
-    def _embed(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
+    def _embed(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         """Guess from the features, then draw toward the neighbours if the fit did so."""
         placed = np.zeros((features.shape[0], self.embedding_.shape[1]), self.embedding_.dtype)
         if self._encoder and self._projection:
@@ -226,7 +229,7 @@ class DiffusionClustering(GraphClusterer):
             placed = extend_embedding(self.embedding_, placed, *self._edges(links))
         return normalize(placed) if self._is_spherical else placed
 
-    def _classify(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
+    def _classify(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         attributes = None
         if self._is_recut:
             attributes = self._as_attributes(backend, self._embed(backend, features, links))

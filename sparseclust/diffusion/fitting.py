@@ -17,7 +17,7 @@ from sparseclust.diffusion.search import NO_GAIN, Candidate, merge, search, shor
 from sparseclust.diffusion.views import VIEWS
 from sparseclust.features import remove_unit
 from sparseclust.progress import track
-from sparseclust.validation import Matrix
+from sparseclust.streaming import Features
 
 _COLUMNS_PER_CLUSTER = 3
 _PROBE_CLUSTERS = 8  # the search that precedes counting is not sensitive to this
@@ -47,7 +47,7 @@ class Solution(NamedTuple):
 
 def solve(
     backend: Backend,
-    features: Matrix,
+    features: Features,
     graph: csr_array,
     settings: Settings,
     rng: np.random.Generator,

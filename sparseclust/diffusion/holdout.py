@@ -11,7 +11,7 @@ from sparseclust.diffusion.evidence import feature_sources
 from sparseclust.diffusion.network import Network
 from sparseclust.diffusion.problem import Problem
 from sparseclust.diffusion.refinement import Witness, log_shares, one_hot
-from sparseclust.validation import Matrix
+from sparseclust.streaming import Features, select_columns, select_rows
 
 _N_FOLDS = 4  # one of which is the hidden columns
 _HIDDEN_EDGE_SHARE = 0.15
@@ -33,7 +33,7 @@ class Holdout:
     def __init__(
         self,
         whole: Problem,
-        features: Matrix | None,
+        features: Features | None,
         columns: tuple[np.ndarray, np.ndarray],
         rng: np.random.Generator,
     ) -> None:
@@ -41,8 +41,10 @@ class Holdout:
         graph, ends, self._weights = _hide_edges(whole.network.graph, len(sample), rng)
         attributes, self._witness = whole.attributes, None
         if features is not None and len(hidden):
-            _, attributes = Encoder.fit(backend, features[:, seen], rng)
-            self._witness = _witness_of(backend, features[sample][:, hidden], rng)
+            _, attributes = Encoder.fit(backend, select_columns(features, seen), rng)
+            self._witness = _witness_of(
+                backend, select_columns(select_rows(features, sample), hidden), rng
+            )
         self.problem = Problem(Network(backend, graph), attributes, sample)
         self.rows = np.concatenate([sample, np.setdiff1d(ends, sample)])  # all that need a label
         order = np.argsort(self.rows)
@@ -71,7 +73,7 @@ class Holdout:
 
 
 def make_holdouts(
-    whole: Problem, features: Matrix | None, columns: np.ndarray, rng: np.random.Generator
+    whole: Problem, features: Features | None, columns: np.ndarray, rng: np.random.Generator
 ) -> list[Holdout]:
     """Split the data once, or where that is unreliable, so that each column is hidden once."""
     is_narrow = 1 < len(columns) < _FEW_COLUMNS
@@ -123,6 +125,6 @@ def _hide_edges(
     return graph - (hidden + hidden.T), ends, weights.astype(np.float64)
 
 
-def _witness_of(backend: Backend, hidden: Matrix, rng: np.random.Generator) -> Witness:
+def _witness_of(backend: Backend, hidden: Features, rng: np.random.Generator) -> Witness:
     _, attributes = Encoder.fit(backend, hidden, rng)
     return Witness(backend, feature_sources(backend, attributes)[0], 1, np.arange(hidden.shape[0]))

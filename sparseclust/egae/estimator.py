@@ -19,7 +19,7 @@ from sparseclust.egae.links import score_pairs
 from sparseclust.egae.recipe import Recipe
 from sparseclust.linalg.relaxation import Relaxation
 from sparseclust.parameters import Seed, check_integer
-from sparseclust.validation import Matrix
+from sparseclust.streaming import Features
 
 PAPER_RECIPE: Mapping[str, Any] = MappingProxyType(
     {
@@ -222,7 +222,7 @@ class EGAE(GraphClusterer):
         self._recipe().check()
 
     def _fit(
-        self, backend: Backend, features: Matrix, graph: csr_array, rng: np.random.Generator
+        self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator
     ) -> None:
         recipe = self._recipe()
         self._encoder, embedding, self.loss_curve_ = fit_encoder(
@@ -238,10 +238,10 @@ class EGAE(GraphClusterer):
             advice = "Check that the features vary, or lower l1, alpha or learning_rate."
             warnings.warn(f"The embedding collapsed: {fault}. {advice}", CollapseWarning, 4)
 
-    def _embed(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
+    def _embed(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         return np.array(backend.to_host(self._encoder.embed(backend, features, *links)))
 
-    def _indicate(self, backend: Backend, features: Matrix, links: Links) -> np.ndarray:
+    def _indicate(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         """Give new nodes their rows of ``P``."""
         embedding, rescale = self._encoder.embed(backend, features, *links), self._encoder.rescale
         to_old = None if links.to_old is None else rescale(links.to_old)

@@ -15,13 +15,13 @@ from sparseclust.egae.training import Trainer
 from sparseclust.linalg.relaxation import solve_indicator
 from sparseclust.preparation import Preparation
 from sparseclust.progress import track
-from sparseclust.validation import Matrix
+from sparseclust.streaming import Features
 
 
 def fit_encoder(
     backend: Backend,
     recipe: Recipe,
-    features: Matrix,
+    features: Features,
     graph: csr_array,
     rng: np.random.Generator,
     progress: bool | None,
@@ -39,7 +39,8 @@ def fit_encoder(
     draw_batch = _batches(backend, recipe, graph, signals, inputs)
     steps = Trainer(backend, recipe, weights, draw_batch, guide, rng).steps()
     counted = zip(track(range(recipe.max_iter), "EGAE", progress), steps, strict=False)
-    loss_curve = np.array([loss for _, loss in counted])
+    with backend.training.loop():
+        loss_curve = np.array([loss for _, loss in counted])
 
     kept = prepared if isinstance(prepared, csr_array) else backend.to_host(prepared)
     trained = [backend.to_host(matrix) for matrix in weights]
@@ -48,7 +49,7 @@ def fit_encoder(
 
 
 def _prepare(
-    backend: Backend, recipe: Recipe, features: Matrix, rng: np.random.Generator
+    backend: Backend, recipe: Recipe, features: Features, rng: np.random.Generator
 ) -> tuple[Preparation | None, Array | csr_array]:
     if recipe.n_components is not None:
         return Preparation.fit(backend, features, recipe.n_components, rng)

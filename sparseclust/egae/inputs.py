@@ -7,11 +7,11 @@ from scipy.sparse import csr_array, diags_array, eye_array
 
 from sparseclust.backends import Array, Backend
 from sparseclust.egae.encoder import EncoderInput
-from sparseclust.features import to_dense, with_values
+from sparseclust.features import with_values
 from sparseclust.graph.normalization import normalized_adjacency
 from sparseclust.linalg import chebyshev
 from sparseclust.linalg.operators import Operator, as_operator, symmetric_operator
-from sparseclust.validation import Matrix
+from sparseclust.streaming import Features, as_block
 
 _HEAT_TOL = 1e-3  # far below what moves a partition
 
@@ -71,8 +71,8 @@ def convolve(backend: Backend, operator: Operator, features: Array | csr_array) 
     return operator.apply(features)
 
 
-def as_given(backend: Backend, features: Matrix, keep_sparse: bool) -> Array | csr_array:
+def as_given(backend: Backend, features: Features, keep_sparse: bool) -> Array | csr_array:
     """Pass on features without preparing them."""
     if keep_sparse and isinstance(features, csr_array):
         return features.astype(backend.dtype)
-    return backend.asarray(np.array(to_dense(features, backend.dtype)))
+    return as_block(backend, features).copy()

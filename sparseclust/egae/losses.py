@@ -46,8 +46,7 @@ def clustering_loss(backend: Backend, embedding: Array, indicator: Array, alpha:
 
 def l1_penalty(backend: Backend, weights: Array, strength: float) -> Any:
     """Compute `strength` times the sum of absolute weights."""
-    xp = backend.xp
-    return scalar(weights, lambda W: (strength * float(xp.abs(W).sum()), strength * xp.sign(W)))
+    return scalar(weights, lambda W: backend.training.l1_loss(W, strength))
 
 
 def draw_shifts(backend: Backend, n_nodes: int, n_samples: int, rng: np.random.Generator) -> Shifts:

@@ -9,6 +9,7 @@ from sparseclust.backends import Array, Backend
 from sparseclust.egae.encoder import encode
 from sparseclust.egae.inputs import Signals, as_given, in_units, without_loops
 from sparseclust.preparation import Preparation
+from sparseclust.streaming import Features, as_sparse
 from sparseclust.validation import Matrix
 
 
@@ -24,7 +25,7 @@ class FittedEncoder:
     features: Matrix  # prepared, but not filtered
 
     def embed(
-        self, backend: Backend, features: Matrix, to_old: csr_array | None, among_new: csr_array
+        self, backend: Backend, features: Features, to_old: csr_array | None, among_new: csr_array
     ) -> Array:
         """Run the encoder on a new graph, or on the training graph with new nodes joined to it."""
         n_new = features.shape[0]
@@ -43,11 +44,11 @@ class FittedEncoder:
         """Express weights as the training graph's are."""
         return in_units(edges, self.weight_unit, self.graph.dtype)
 
-    def _prepare(self, backend: Backend, features: Matrix) -> Array | csr_array:
+    def _prepare(self, backend: Backend, features: Features) -> Array | csr_array:
         if self.preparation is not None:
             return self.preparation(backend, features)
         if isinstance(self.features, csr_array):
-            features = csr_array(features)
+            features = as_sparse(features)
         return as_given(backend, features, keep_sparse=isinstance(self.features, csr_array))
 
     def _after_training_rows(self, backend: Backend, new: Array | csr_array) -> Array | csr_array:

@@ -118,7 +118,7 @@ class Trainer:
             self.noise = self.backend.asarray(draws * self.recipe.noise)
         first = int(self.rng.integers(_NOISE_SLACK))
         window = self.noise[first : first + block.size].reshape(block.shape)
-        return inputs._replace(convolved=block + window)
+        return inputs._replace(convolved=self.backend.training.add(block, window))
 
 
 def has_settled(history: list[float], tol: float | None) -> bool:

@@ -9,9 +9,8 @@ from numpy.typing import DTypeLike
 from scipy.sparse import issparse
 
 from sparseclust.backends import Array, Backend, BackendChoice, open_backend
-from sparseclust.features import find_unit, remove_unit
 from sparseclust.parameters import Seed, check_integer, make_generator
-from sparseclust.validation import check_matrix
+from sparseclust.streaming import as_dense, read_features, unit_of, without_unit
 
 _MAX_ITER = 300
 _TOL = 1e-5  # a run ends when a step gains less than this share of its inertia
@@ -67,14 +66,14 @@ def kmeans(
     """
     if issparse(X):
         raise TypeError("kmeans takes dense points; reduce sparse ones with randomized_svd first.")
-    points = check_matrix(X, "X")
-    check_cluster_count(n_clusters, points.shape[0])
     check_integer("n_init", n_init)
-    unit = find_unit(points)
-    points = remove_unit(points, unit)
-    origin = points[0].astype(np.float64)  # moved to zero before any digit is rounded away
     with open_backend(backend, dtype, n_threads) as engine:
-        shifted = engine.asarray(points - points[0])
+        points = read_features(engine, X, "X")
+        check_cluster_count(n_clusters, points.shape[0])
+        unit = unit_of(points)
+        points = as_dense(engine, without_unit(points, unit))
+        origin = points.rows[:1]  # moved to zero before any digit is rounded away
+        shifted = engine.read(points.rows.then(lambda rows: rows - origin))
         best = best_partition(engine, shifted, n_clusters, make_generator(random_state), n_init)
         labels, order = number_by_size(engine.to_host(best.labels), n_clusters)
     warn_of_empty_clusters(labels, n_clusters)

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
 from sparseclust.backends import Array, Backend
-from sparseclust.validation import Matrix
+from sparseclust.streaming import DenseFeatures, Features
 
 
 @dataclass(frozen=True)
@@ -41,25 +40,23 @@ def symmetric_operator(size: int, apply: Callable[[Array], Array]) -> Operator:
 
 def block_operator(backend: Backend, block: Array) -> Operator:
     """Wrap a dense block that is already on the backend."""
-    if block.shape[0] < block.shape[1]:  # work is split by rows, so they should be the long side
-        return block_operator(backend, block.T).T
     return Operator(
         block.shape,
-        lambda right: backend.map_rows(lambda rows: rows @ right, block),
+        lambda right: backend.project(block, backend.to_host(right)),
         lambda left: backend.asarray(backend.cross(block, left)),
     )
 
 
-def as_operator(backend: Backend, matrix: Matrix | LinearOperator) -> Operator:
-    """Put a validated host matrix on the backend. A SciPy operator stays on the host."""
+def as_operator(backend: Backend, matrix: Features | LinearOperator) -> Operator:
+    """Put validated features on the backend. A SciPy operator stays on the host."""
     if isinstance(matrix, LinearOperator):
 
         def on_host(product: Callable[[np.ndarray], np.ndarray]) -> Callable[[Array], Array]:
             return lambda block: backend.asarray(np.asarray(product(backend.to_host(block))))
 
         return Operator(matrix.shape, on_host(matrix.matmat), on_host(matrix.rmatmat))
-    if not isinstance(matrix, csr_array):
-        return block_operator(backend, backend.asarray(matrix))
+    if isinstance(matrix, DenseFeatures):
+        return block_operator(backend, backend.stream(matrix.rows))
     rows = backend.sparse(matrix)
     columns = cache(lambda: backend.sparse(matrix.T.tocsr()))
     return Operator(

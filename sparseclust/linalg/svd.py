@@ -1,5 +1,6 @@
 """Truncated singular value decompositions, built on Gram matrices."""
 
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ from scipy.linalg import eigh, lapack
 from scipy.sparse.linalg import LinearOperator
 
 from sparseclust.backends import Array, Backend, BackendChoice, open_backend
-from sparseclust.features import find_unit, remove_unit
+from sparseclust.features import find_unit
 from sparseclust.graph.normalization import reciprocal
 from sparseclust.linalg.operators import Operator, as_operator, block_operator, centered
 from sparseclust.parameters import Seed, check_integer, make_generator
+from sparseclust.streaming import DenseFeatures, read_features, unit_of, without_unit
 from sparseclust.validation import check_matrix
 
 _MAX_GRAM_WIDTH = 512  # a wider block costs less to sketch than to decompose exactly
@@ -64,18 +66,16 @@ def randomized_svd(
     >>> s.round(4)
     array([3., 2.], dtype=float32)
     """
-    M, unit = _without_unit(M)
-    if check_integer("n_components", n_components) > min(M.shape):
-        raise ValueError(f"n_components={n_components} exceeds a side of M, of shape {M.shape}.")
+    check_integer("n_components", n_components)
     check_integer("n_oversamples", n_oversamples, minimum=0)
     check_integer("n_iter", n_iter, minimum=0)
     rng = make_generator(random_state)
-
-    if center and isinstance(M, np.ndarray):  # subtracting first keeps the digits of distant data
-        M, center = np.subtract(M, M.mean(axis=0, dtype=np.float64), out=np.empty_like(M)), False
     with open_backend(backend, dtype, n_threads) as engine:
-        operator = as_operator(engine, M)
-        operator = centered(engine, operator) if center else operator
+        operator, unit = _validated_operator(engine, M, center)
+        if n_components > min(operator.shape):
+            raise ValueError(
+                f"n_components={n_components} exceeds a side of M, of shape {operator.shape}."
+            )
         left, values, right = truncated_svd(
             engine, operator, n_components, rng, n_iter, n_oversamples
         )
@@ -87,15 +87,21 @@ def randomized_svd(
     return U * signs, values.astype(U.dtype if fits else np.float64), (V * signs).T
 
 
-def _without_unit(M: Any) -> tuple[Any, float]:
-    """Validate a matrix and take its unit out. One product shows the unit of an operator."""
+def _validated_operator(backend: Backend, M: Any, center: bool) -> tuple[Operator, float]:
+    """Validate a matrix and take its unit out. One product shows the unit of a SciPy operator."""
     if isinstance(M, LinearOperator):
         probe = M.matmat(np.random.default_rng(0).random((M.shape[1], 1)))
         unit = find_unit(check_matrix(probe, "(M @ x)"))
-        return (M if unit == 1 else M / unit), unit
-    matrix = check_matrix(M, "M")
-    unit = find_unit(matrix)
-    return remove_unit(matrix, unit), unit
+        matrix = M if unit == 1 else M / unit
+    else:
+        matrix = read_features(backend, M, "M")
+        unit = unit_of(matrix)
+        matrix = without_unit(matrix, unit)
+    if center and isinstance(matrix, DenseFeatures):  # subtracting first keeps distant digits
+        means = matrix.column_means()
+        return as_operator(backend, matrix.then(lambda rows: rows - means)), unit
+    operator = as_operator(backend, matrix)
+    return (centered(backend, operator) if center else operator), unit
 
 
 def truncated_svd(
@@ -147,7 +153,10 @@ def orthonormalize(backend: Backend, block: Array, rng: np.random.Generator) -> 
         if not is_weak.any():
             break
         if attempt % 3 == 2:  # three passes recover any direction that the digits still hold
-            block = block + _random_block(backend, block.shape, rng) * backend.asarray(is_weak)
+            noise = backend.project(
+                _random_block(backend, block.shape, rng), np.diag(1.0 * is_weak)
+            )
+            block = backend.map_rows(add, block, noise)
     return block
 
 

@@ -71,6 +71,19 @@ def residual(block: np.ndarray, fitted: np.ndarray, factor: float, start: int, s
     return total
 
 
+@summing_kernel
+def l1_norm(weights: np.ndarray, signs: np.ndarray, factor: float, start: int, stop: int) -> float:
+    """Set `signs` to ``factor sign(weights)``; return the sum of absolute weights."""
+    total = 0.0
+    for line in range(start, stop):
+        row, result, size = weights[line], signs[line], _ZERO
+        for column in range(len(row)):
+            size += abs(row[column])
+            result[column] = factor * (np.float32(row[column] > 0) - np.float32(row[column] < 0))
+        total += np.float64(size)
+    return total
+
+
 @kernel
 def adam_update(
     weights: np.ndarray,

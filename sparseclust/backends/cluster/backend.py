@@ -1,0 +1,225 @@
+"""The CPU backend's operations, run on Dask workers wherever blocks are tall.
+
+Small blocks, such as samples, stay NumPy arrays on the client. Tall results stay on the workers,
+in ranges of rows. A filter treats columns independently, so for sparse products they are dealt out
+by columns instead: each worker holds the matrix, and needs nothing from the others on the way.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from operator import getitem
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import Future
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
+
+from sparseclust.backends.base import Array, Moves, Sparse
+from sparseclust.backends.cluster.pieces import cut_into_pieces, map_pieces
+from sparseclust.backends.cluster.shards import Sharded, Workers, split
+from sparseclust.backends.cpu import CpuBackend
+from sparseclust.backends.streamed import StreamedRows
+
+_MIN_SHARD_COLUMNS = 8  # gathering a narrower row costs no less
+
+
+@dataclass(frozen=True)
+class SharedSparse:
+    """A sparse matrix that is sent to the workers when they first need it."""
+
+    workers: Workers
+    local: Sparse
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the matrix."""
+        return self.local.shape
+
+    @cached_property
+    def future(self) -> Future:
+        """The matrix, as the result of a task."""
+        return self.workers.submit(0, partial(getitem, [self.local], 0))
+
+
+class DaskBackend(CpuBackend):
+    """Compute on the workers of the current `distributed` client."""
+
+    min_rows = 1 << 16  # a shorter block takes less time to process than to send
+
+    def __init__(self, dtype: DTypeLike = "float32", n_threads: int | None = None) -> None:
+        super().__init__(dtype, n_threads)
+        self._workers = Workers()
+        self._serial = CpuBackend(dtype, n_threads=1)
+        self._tall = self.min_rows  # rises to the rows of the input, so that samples stay local
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Arrive on a worker as a CPU backend, for mapped functions that refer to this one."""
+        return CpuBackend, (self.dtype, 1)
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        # Inputs travel inside tasks on purpose: that is what lets lost work be redone.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            yield
+
+    def available_memory(self) -> float:
+        return math.inf  # workers spill to disk
+
+    def asarray(self, array: Array) -> Array:
+        return array if isinstance(array, Sharded) else super().asarray(array)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        if isinstance(array, list):
+            return np.stack([self.to_host(block) for block in array])
+        if isinstance(array, Sharded):
+            return np.concatenate(self._gather(array.futures))
+        return np.asarray(array)
+
+    def open_rows(self, source: Any) -> StreamedRows:
+        self._tall = max(self._tall, source.shape[0])
+        if source.shape[0] < self._tall and isinstance(source, np.ndarray):
+            return super().open_rows(source)
+        return StreamedRows.of(cut_into_pieces(self._workers, source))
+
+    def scan(self, function: Callable[[np.ndarray], Any], rows: StreamedRows) -> list[Any]:
+        if not self._is_remote(rows):
+            return super().scan(function, rows)
+        futures = map_pieces(self._workers, partial(self._serial.scan, function), _chain, rows)
+        return _chain(self._gather(futures))
+
+    def map_rows(self, function: Callable[..., np.ndarray], *blocks: Array) -> Array:
+        if not self._is_remote(*blocks):
+            return super().map_rows(function, *blocks)
+        with np.errstate(all="ignore"):
+            row = function(*(np.zeros((1, *block.shape[1:]), block.dtype) for block in blocks))
+        futures = self._map(partial(self._serial.map_rows, function), np.concatenate, blocks)
+        return Sharded(futures, (len(blocks[0]), *row.shape[1:]), row.dtype)
+
+    def sum_rows(self, function: Callable[..., np.ndarray], *blocks: Array) -> np.ndarray:
+        if not self._is_remote(*blocks):
+            return super().sum_rows(function, *blocks)
+        futures = self._map(partial(self._serial.sum_rows, function), sum, blocks)
+        return np.asarray(sum(self._gather(futures)))
+
+    def take_rows(self, block: Array, rows: np.ndarray) -> np.ndarray:
+        if not isinstance(block, Sharded):
+            return block[rows]
+        order, futures = np.argsort(rows), []
+        for position, span in enumerate(self._workers.ranges(len(block))):
+            inside = rows[
+                order[slice(*np.searchsorted(rows, [span.start, span.stop], sorter=order))]
+            ]
+            shard = block.futures[position]
+            futures.append(self._workers.submit(position, getitem, shard, inside - span.start))
+        return np.concatenate(self._gather(futures))[np.argsort(order)]
+
+    def sparse(self, matrix: csr_array) -> Sparse:
+        self._tall = max(self._tall, matrix.shape[0])
+        return SharedSparse(self._workers, super().sparse(matrix))
+
+    def multiply(self, matrix: Sparse, block: Array) -> Array:
+        if matrix.shape[0] < self._tall and not self._is_remote(block):
+            return super().multiply(matrix.local, block)
+        if len(block) != matrix.shape[1]:
+            raise ValueError(f"Cannot multiply shapes {matrix.shape} and {block.shape}.")
+        serial = self._serial
+        (product,) = self._by_columns(lambda *pair: serial.multiply(*pair)[None], matrix, block, 1)
+        return product if len(product) >= self._tall else self.to_host(product)
+
+    def chebyshev(self, matrix: Sparse, block: Array, coefficients: np.ndarray) -> Array:
+        if not self._is_remote(block):
+            return super().chebyshev(matrix.local, block, coefficients)
+        recurrence = partial(self._serial.chebyshev, coefficients=coefficients)
+        return self._by_columns(recurrence, matrix, block, len(coefficients))
+
+    def nearest_centre(self, points: Array, centres: np.ndarray) -> tuple[Array, Array]:
+        if not self._is_remote(points):
+            return super().nearest_centre(points, centres)
+        pairs = self._workers.map(partial(self._serial.nearest_centre, centres=centres), points)
+
+        def part(index: int, dtype: DTypeLike) -> Sharded:
+            futures = [
+                self._workers.submit(at, getitem, one, index) for at, one in enumerate(pairs)
+            ]
+            return Sharded(futures, (len(points),), np.dtype(dtype))
+
+        return part(0, np.int32), part(1, self.dtype)
+
+    def reassign(
+        self, points: Array, centres: np.ndarray, labels: np.ndarray, runs: np.ndarray
+    ) -> Moves:
+        if not self._is_remote(points):
+            return super().reassign(points, centres, labels, runs)
+        serial = self._serial
+
+        def move(rows: np.ndarray, earlier: np.ndarray) -> tuple[Moves, np.ndarray]:
+            updated = earlier.T.copy()  # a task that may run twice must not change its input
+            return serial.reassign(rows, centres, updated, np.arange(len(runs))), updated
+
+        moves, parts = zip(
+            *self._gather(self._workers.map(move, points, labels[runs].T)), strict=True
+        )
+        labels[runs] = np.hstack(parts)
+        return Moves(*(np.sum(values, axis=0) for values in zip(*moves, strict=True)))
+
+    def spread_seeds(self, points: Array, draws: np.ndarray) -> np.ndarray:
+        if not isinstance(points, Sharded):
+            return super().spread_seeds(points, draws)
+        seed = self._serial.spread_seeds
+        task = self._workers.submit(0, lambda parts: seed(np.vstack(parts), draws), points.futures)
+        return task.result()
+
+    def _by_columns(
+        self, product: Callable[..., np.ndarray], matrix: Sparse, block: Array, n_results: int
+    ) -> list[Sharded]:
+        """Deal a block out by columns, apply a product that stacks results, and deal them back."""
+        submit, (n_rows, _), width = self._workers.submit, matrix.shape, block.shape[1]
+        shares = split(width, min(len(self._workers.slots), -(-width // _MIN_SHARD_COLUMNS)))
+        stacks = []
+        for position, columns in enumerate(shares):
+            parts = self._workers.map(partial(_cut, index=np.s_[:, columns]), block)
+            stacks.append(submit(position, partial(_apply, product), matrix.future, parts))
+
+        def result(index: int) -> Sharded:
+            futures = []
+            for position, rows in enumerate(self._workers.ranges(n_rows)):
+                cut = partial(_cut, index=(index, rows))
+                parts = [submit(at, cut, stack) for at, stack in enumerate(stacks)]
+                futures.append(submit(position, np.hstack, parts))
+            return Sharded(futures, (n_rows, width), self.dtype)
+
+        return [result(index) for index in range(n_results)]
+
+    def _map(
+        self, task: Callable[..., Any], combine: Callable[..., Any], blocks: tuple[Array, ...]
+    ) -> list[Future]:
+        first = blocks[0]
+        if isinstance(first, StreamedRows):
+            return map_pieces(self._workers, task, combine, *blocks)
+        return self._workers.map(task, *blocks)
+
+    def _is_remote(self, *blocks: Array) -> bool:
+        if isinstance(blocks[0], StreamedRows):
+            return not isinstance(blocks[0].source, np.ndarray)
+        return len(blocks[0]) >= self._tall or any(isinstance(one, Sharded) for one in blocks)
+
+    def _gather(self, futures: list[Future]) -> list[Any]:
+        return self._workers.client.gather(futures)
+
+
+def _cut(array: np.ndarray, index: Any) -> np.ndarray:
+    """Cut a part off where the whole is, so that only the part travels."""
+    return np.ascontiguousarray(array[index])
+
+
+def _apply(product: Callable[..., np.ndarray], matrix: Sparse, parts: list[np.ndarray]) -> Any:
+    return product(matrix, np.vstack(parts))
+
+
+def _chain(lists: list[list[Any]]) -> list[Any]:
+    return [item for items in lists for item in items]

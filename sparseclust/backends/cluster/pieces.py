@@ -1,0 +1,98 @@
+"""Passes over dense features on Dask workers.
+
+A piece of the features is read for one task and dropped after it, so they are never all held.
+"""
+
+import mmap
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import getitem
+from typing import Any
+
+import numpy as np
+from dask import array as da
+from dask import delayed
+from distributed import Future
+
+from sparseclust.backends.cluster.shards import Sharded, Workers, split
+from sparseclust.backends.streamed import StreamedRows
+
+_PIECE_BYTES = 1 << 25
+
+
+@dataclass(frozen=True)
+class MappedFile:
+    """A memory-mapped array that travels as its path, so that workers read it themselves."""
+
+    path: str
+    dtype: np.dtype
+    offset: int
+    shape: tuple[int, ...]
+    order: Any
+    ndim = 2
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
+        return np.array(mapped[index])  # a map that stayed open would count as the worker's memory
+
+
+def cut_into_pieces(workers: Workers, source: Any) -> da.Array:
+    """Chunk features by whole rows, so that the pieces nest in the workers' ranges."""
+    heights = [
+        piece.stop - piece.start
+        for rows in workers.ranges(source.shape[0])
+        for piece in _pieces(rows, source)
+    ]
+    chunks = (tuple(heights), (source.shape[1],))
+    if isinstance(source, da.Array):
+        return source.rechunk(chunks, method="tasks")
+    if _is_whole_file(source):
+        order = "C" if source.flags.c_contiguous else "F"
+        file = MappedFile(str(source.filename), source.dtype, source.offset, source.shape, order)
+        return da.from_array(file, chunks, name=False, meta=np.empty((0, 0), source.dtype))
+    # Held by the workers from here on, or each pass would send it again.
+    return workers.client.persist(da.from_array(np.asarray(source), chunks, name=False))
+
+
+def map_pieces(
+    workers: Workers,
+    function: Callable[..., Any],
+    combine: Callable[[list[Any]], Any],
+    features: StreamedRows,
+    *blocks: Sharded | np.ndarray,
+) -> list[Future]:
+    """Call ``function(piece, *same rows of blocks)``, and `combine` the results of each range."""
+    steps, pieces = features.reading(None), iter(features.source.to_delayed().ravel())
+    task = delayed(lambda piece, *rest: function(steps.reading(piece), *rest))
+
+    def rows_of(block: Sharded | np.ndarray, position: int, rows: slice, piece: slice) -> Any:
+        if isinstance(block, Sharded):
+            return delayed(getitem)(block.futures[position], piece)
+        return block[rows][piece]
+
+    results = [
+        delayed(combine)(
+            [
+                task(next(pieces), *(rows_of(block, position, rows, piece) for block in blocks))
+                for piece in _pieces(rows, features.source)
+            ]
+        )
+        for position, rows in enumerate(workers.ranges(len(features)))
+    ]
+    return workers.client.compute(results)
+
+
+def _pieces(rows: slice, source: Any) -> list[slice]:
+    """Split a range of rows, counting from its start."""
+    n_rows = rows.stop - rows.start
+    return split(n_rows, -(-n_rows * source.shape[1] * source.dtype.itemsize // _PIECE_BYTES))
+
+
+def _is_whole_file(array: Any) -> bool:
+    """Tell a memory map from a view or a private copy, whose path and offset would mislead."""
+    return (
+        isinstance(array, np.memmap)
+        and isinstance(array.base, mmap.mmap)
+        and array.filename is not None
+        and array.mode != "c"
+    )

@@ -1,0 +1,173 @@
+"""Features as estimators take them: sparse in memory, or dense and read in blocks of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array, issparse, vstack
+
+from sparseclust.backends import Array, Backend
+from sparseclust.backends.streamed import Step, StreamedRows
+from sparseclust.features import find_unit, remove_unit, to_dense
+from sparseclust.validation import Matrix, check_finite, check_matrix, check_shape, float_type
+
+_SPARSE_SHARE = 0.25  # with fewer non-zeros, sparse products beat dense ones
+
+
+class Profile(NamedTuple):
+    """What one pass tells of dense features."""
+
+    lows: np.ndarray  # (d,), NaN for a column without any value
+    highs: np.ndarray  # (d,)
+    n_missing: int
+    n_zeros: int
+
+
+@dataclass(frozen=True)
+class DenseFeatures:
+    """Rows of float32 or float64, which may be in a file or on other machines."""
+
+    backend: Backend
+    rows: StreamedRows
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of nodes and of columns."""
+        return self.rows.shape
+
+    @cached_property
+    def profile(self) -> Profile:
+        """The range of each column, and the numbers of special cells."""
+        lows, highs, n_missing, n_zeros = zip(*self.backend.scan(_profile, self.rows), strict=True)
+        return Profile(np.fmin.reduce(lows), np.fmax.reduce(highs), sum(n_missing), sum(n_zeros))
+
+    def then(self, step: Step) -> "DenseFeatures":
+        """Transform rows as they are read."""
+        return DenseFeatures(self.backend, self.rows.then(step))
+
+    def per_row(self, function: Step) -> np.ndarray:
+        """Compute something small for each row, on the host."""
+        return np.concatenate(self.backend.scan(function, self.rows))
+
+    def total(self, function: Step) -> np.ndarray:
+        """Add up something small over all rows, on the host."""
+        return np.sum(self.backend.scan(function, self.rows), axis=0)
+
+    def column_means(self) -> np.ndarray:
+        """Average the rows, in float64."""
+        return self.total(lambda rows: rows.sum(axis=0, dtype=np.float64)) / self.shape[0]
+
+
+Features: TypeAlias = csr_array | DenseFeatures
+
+
+def read_features(backend: Backend, X: Any, name: str, *, allow_missing: bool = False) -> Features:
+    """Validate a matrix as `check_matrix` does, without copying a dense one."""
+    array = check_shape(X, name, keep_lazy=True)
+    if issparse(array):
+        return check_matrix(array, name, allow_missing=allow_missing)
+    dtype = float_type(array.dtype)
+    features = DenseFeatures(backend, backend.open_rows(array))
+    if array.dtype != dtype:
+        features = features.then(lambda rows: rows.astype(dtype))
+    lows, highs, n_missing, _ = features.profile
+    if np.isinf([lows, highs]).any() or (n_missing and not allow_missing):
+        is_wrong = np.isinf if allow_missing else lambda rows: ~np.isfinite(rows)
+        row = int(features.per_row(lambda rows: is_wrong(rows).any(axis=1)).argmax())
+        check_finite(features.rows[row : row + 1], name, allow_missing, first_row=row)
+    return features
+
+
+def unit_of(features: Features) -> float:
+    """Do `find_unit`."""
+    return find_unit(_extremes(features))
+
+
+def is_non_negative(features: Features) -> bool:
+    """Tell whether no entry is below zero. Missing cells do not count."""
+    return bool(np.fmin.reduce(_extremes(features), axis=None, initial=0) >= 0)
+
+
+def has_missing(features: Features) -> bool:
+    """Tell whether any cell is NaN."""
+    if isinstance(features, DenseFeatures):
+        return features.profile.n_missing > 0
+    return bool(np.isnan(features.data.max(initial=0)))
+
+
+def without_unit(features: Features, unit: float) -> Features:
+    """Do `remove_unit`."""
+    if isinstance(features, DenseFeatures):
+        return features if unit == 1 else features.then(lambda rows: rows / unit)
+    return remove_unit(features, unit)
+
+
+def choose_layout(backend: Backend, features: Features) -> Features:
+    """Store features as sparse or dense by content, so that the given format cannot matter."""
+    n_cells = features.shape[0] * features.shape[1]
+    if isinstance(features, DenseFeatures):
+        n_filled = n_cells - features.profile.n_zeros
+    elif (n_filled := np.count_nonzero(features.data != 0)) < features.nnz:
+        features = features.copy()
+        features.eliminate_zeros()
+    return (
+        as_dense(backend, features) if n_filled > _SPARSE_SHARE * n_cells else as_sparse(features)
+    )
+
+
+def as_sparse(features: Features) -> csr_array:
+    """Hold the non-zero cells in memory."""
+    if isinstance(features, DenseFeatures):
+        return vstack(features.backend.scan(csr_array, features.rows), format="csr")
+    return features
+
+
+def as_dense(backend: Backend, features: Features | np.ndarray) -> DenseFeatures:
+    """Stream any validated matrix."""
+    if isinstance(features, DenseFeatures):
+        return features
+    return DenseFeatures(backend, backend.open_rows(to_dense(features, features.dtype)))
+
+
+def as_block(backend: Backend, features: Features) -> Array:
+    """Put all cells on the backend, in the working precision. May not copy."""
+    if isinstance(features, DenseFeatures):
+        return backend.read(features.rows)
+    return backend.asarray(to_dense(features, backend.dtype))
+
+
+def as_stream(backend: Backend, features: Features) -> Array:
+    """Make features a first argument for the backend's operations on rows."""
+    return backend.stream(as_dense(backend, features).rows)
+
+
+def in_memory(features: Features) -> Matrix:
+    """Bring all cells to the host, for work that cannot stream. May not copy."""
+    return features.rows[:] if isinstance(features, DenseFeatures) else features
+
+
+def select_columns(features: Features, columns: np.ndarray) -> Features:
+    """Keep some columns."""
+    if isinstance(features, DenseFeatures):
+        return features.then(lambda rows: rows.take(columns, axis=1))
+    return features[:, columns]
+
+
+def select_rows(features: Features, nodes: np.ndarray) -> Features:
+    """Fetch a few rows."""
+    if isinstance(features, DenseFeatures):
+        return as_dense(features.backend, features.rows[nodes])
+    return features[nodes]
+
+
+def _profile(rows: np.ndarray) -> Profile:
+    counts = (np.count_nonzero(is_special) for is_special in (np.isnan(rows), rows == 0))
+    return Profile(np.fmin.reduce(rows), np.fmax.reduce(rows), *map(int, counts))
+
+
+def _extremes(features: Features) -> np.ndarray:
+    """Give values among which are the least and the greatest."""
+    if isinstance(features, DenseFeatures):
+        return np.array([features.profile.lows, features.profile.highs])
+    return features.data
