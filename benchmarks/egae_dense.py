@@ -33,11 +33,14 @@ class DenseEGAE:
             hidden = torch.relu(self.convolution @ (hidden @ matrix))
         return torch.nn.functional.normalize(hidden)
 
-    def loss(self, indicator=None):
-        Z = self.encode()
+    def reconstruction(self, Z):
         scores = Z @ Z.T
         near, far = scores.clamp(min=1e-7).log(), (1 - scores).clamp(min=1e-7).log()
-        loss = -(self.edge_weights * near + self.is_apart * far).mean()
+        return -(self.edge_weights * near + self.is_apart * far).mean()
+
+    def loss(self, indicator=None):
+        Z = self.encode()
+        loss = self.reconstruction(Z)
         if indicator is not None:
             loss = loss + self.alpha * (Z - indicator @ (indicator.T @ Z)).square().mean()
         return loss + self.l1 * sum(matrix.abs().sum() for matrix in self.weights)

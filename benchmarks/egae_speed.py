@@ -2,8 +2,6 @@
 
 import argparse
 import multiprocessing
-import re
-from pathlib import Path
 
 import numpy as np
 from measure import (
@@ -13,6 +11,7 @@ from measure import (
     print_header,
     print_machine,
     print_row,
+    resident_growth,
     scores,
     timed,
 )
@@ -63,7 +62,7 @@ def baseline():
         report(name, model.labels_, model.loss_curve_, seconds)
 
 
-def resident_growth(name):
+def memory_of(name):
     """Measure the MB that ten steps add to this process at their peak, on Linux."""
 
     def run(graph):
@@ -71,15 +70,9 @@ def resident_growth(name):
             return fit_dense(graph, pretrain_iter=5, n_rounds=1)
         return fit(graph, **RECIPES[name] | {"pretrain_iter": 5, "max_iter": 10})
 
-    def status(key):
-        return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-
     graph = load_graph("cora")
     run(make_planted_graph(100, 7, n_features=200, words_per_node=9, random_state=0))  # loads code
-    Path("/proc/self/clear_refs").write_text("5")
-    before = status("VmRSS")
-    run(graph)
-    return (status("VmHWM") - before) / 1e6
+    return resident_growth(lambda: run(graph))[1]
 
 
 def memory():
@@ -87,7 +80,7 @@ def memory():
     print_header("Cora", "Peak resident MB")
     for name in (DENSE, *RECIPES):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print_row(name, f"{pool.apply(resident_growth, [name]):.0f}")
+            print_row(name, f"{pool.apply(memory_of, [name]):.0f}")
 
 
 def step_time(graph, n_steps, **parameters):
