@@ -1,11 +1,14 @@
 """What the benchmarks share: data, clocks, scores and tables."""
 
+import multiprocessing
 import os
 import platform
 import re
 import sys
 import time
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +16,7 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_info
 
 from sparseclust import datasets
-from sparseclust.backends.threads import default_count
+from sparseclust.backends.threads import default_count, run
 
 
 def load_graph(name):
@@ -70,6 +73,19 @@ def resident_growth(function):
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = megabytes("VmRSS")
     return function(), megabytes("VmHWM") - before
+
+
+def in_new_process(function, *arguments):
+    """Call a function where nothing is imported, allocated or warm yet."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def copy_speed():
+    """Measure the bytes a second, read and written, of a copy on all threads beyond the caches."""
+    source, target = np.ones((2, 64, 1 << 20))
+    copy = partial(run, lambda part: np.copyto(target[part], source[part]), range(64))
+    return 2 * source.nbytes / median_time(partial(copy, default_count()), budget=0.3)
 
 
 def scores(classes, labels, metrics):

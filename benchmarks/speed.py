@@ -67,20 +67,13 @@ def time_agchk(_):
 
 def time_filter(sizes):
     order = heat_order(SCALE, TOL)
-    print_header(f"`heat_filter`, order {order}", *COLUMNS, "Error", "Gather / copy speed")
+    print_header(f"`heat_filter`, order {order}", *COLUMNS, "Error")
     for n_nodes in sizes:
         A, X, _ = make_planted_graph(n_nodes, 20, random_state=0)
         ours = partial(linalg.heat_filter, A, X, SCALE, tol=TOL)
         cells, result, _ = compare(ours, partial(pygsp_filter, A, X, order))
         error = np.linalg.norm(result - ours(tol=1e-12)) / np.linalg.norm(X)
-        gathered = order * A.nnz * X[0].nbytes / median_time(ours)
-        print_row(f"{n_nodes:,} nodes", *cells, f"{error:.0e}", f"{gathered / copy_speed():.2f}")
-
-
-def copy_speed():
-    """Measure the bytes a second, read and written, of a one-thread copy beyond the caches."""
-    source, target = np.ones(1 << 26), np.ones(1 << 26)
-    return 2 * source.nbytes / median_time(partial(np.copyto, target, source), budget=0.3)
+        print_row(f"{n_nodes:,} nodes", *cells, f"{error:.0e}")
 
 
 def time_svd(_):

@@ -64,6 +64,10 @@ class GraphClusterer(
         check_cluster_count(self.n_clusters, n_nodes)
 
     @abstractmethod
+    def _peak_numbers(self, features: Features, n_edges: int) -> int:
+        """Estimate how many numbers a fit holds at once, for so many stored edges."""
+
+    @abstractmethod
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator
     ) -> None:
@@ -136,15 +140,19 @@ class GraphClusterer(
         with self._open_backend() as backend:
             features = self._check_features(backend, X, reset=True)
             self._check_parameters(features.shape[0])
-            self._neighbor_space: NeighborSpace | None = None
+            n_nodes = features.shape[0]
+            graph = (
+                csr_array((n_nodes, n_nodes))
+                if adjacency is None
+                else check_adjacency(adjacency, n_nodes)
+            )
+            task = f"{type(self).__name__} on {n_nodes:,} nodes"
+            backend.check_memory(task, self._peak_numbers(features, graph.nnz))
             self._was_given_graph = adjacency is not None
-            if adjacency is not None:
-                graph = check_adjacency(adjacency, features.shape[0])
-            elif self._needs_graph():
+            self._neighbor_space: NeighborSpace | None = None
+            if adjacency is None and self._needs_graph():
                 self._neighbor_space = NeighborSpace.of(in_memory(features))
                 graph = self._neighbor_space.graph(rng)
-            else:
-                graph = csr_array((features.shape[0],) * 2)
             self._fit(backend, features, graph, rng)
 
     def _needs_graph(self) -> bool:

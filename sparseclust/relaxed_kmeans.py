@@ -7,7 +7,7 @@ from sparseclust.backends import Array, Backend, BackendChoice
 from sparseclust.base import GraphClusterer, Links
 from sparseclust.linalg.relaxation import Relaxation
 from sparseclust.parameters import Seed, check_integer, check_number
-from sparseclust.streaming import Features, as_block
+from sparseclust.streaming import Features, as_block, stored_entries
 from sparseclust.validation import largest_magnitude
 
 _MAX_PENALTY = 1e15  # float32 must hold its square
@@ -81,6 +81,11 @@ class RelaxedKMeans(GraphClusterer):
 
     def _needs_graph(self) -> bool:
         return self.beta > 0
+
+    def _peak_numbers(self, features: Features, n_edges: int) -> int:
+        n_blocks = 12 if self.beta else 3  # the eigensolver keeps several
+        blocks = features.shape[0] * n_blocks * (self.n_clusters + 8)
+        return blocks + 2 * stored_entries(features) + (2 * n_edges if self.beta else 0)
 
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator

@@ -89,6 +89,11 @@ def is_non_negative(features: Features) -> bool:
     return bool(np.fmin.reduce(_extremes(features), axis=None, initial=0) >= 0)
 
 
+def stored_entries(features: Features) -> int:
+    """Count the entries that are held in memory as a sparse matrix."""
+    return 0 if isinstance(features, DenseFeatures) else features.nnz
+
+
 def has_missing(features: Features) -> bool:
     """Tell whether any cell is NaN."""
     if isinstance(features, DenseFeatures):

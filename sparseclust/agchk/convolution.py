@@ -12,7 +12,7 @@ from sparseclust.linalg import chebyshev
 from sparseclust.linalg.operators import Operator, symmetric_operator
 from sparseclust.linalg.thresholded import thresholded_kernel
 
-_TOL = 1e-3  # of the heat kernel; far below what moves a partition
+_TOL = 5e-3  # of the heat kernel; far below what moves a partition
 
 
 def _polynomial_filter(backend: Backend, graph: csr_array, coefficients: np.ndarray) -> Operator:

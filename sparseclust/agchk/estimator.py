@@ -15,7 +15,7 @@ from sparseclust.linalg.chebyshev import MAX_SCALE
 from sparseclust.linalg.operators import Operator
 from sparseclust.parameters import Seed, check_choice, check_integer, check_number
 from sparseclust.progress import track
-from sparseclust.streaming import Features
+from sparseclust.streaming import Features, stored_entries
 
 
 class AGCHK(GraphClusterer):
@@ -133,6 +133,12 @@ class AGCHK(GraphClusterer):
             check_integer("order", self.order)
         if self.n_components not in ("auto", None):
             check_integer("n_components", self.n_components)
+
+    def _peak_numbers(self, features: Features, n_edges: int) -> int:
+        n_nodes, n_columns = features.shape
+        width = min(self._width() or n_columns, n_columns)
+        blocks = n_nodes * (3 * width + min(width, 128) + 2 * self.n_clusters)
+        return blocks + n_edges + 2 * stored_entries(features)
 
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator

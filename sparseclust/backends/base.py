@@ -28,6 +28,7 @@ Sparse: TypeAlias = Any
 SOFTMAX_FLOOR = -30.0  # the product of two shares stays clear of slow subnormal numbers
 
 _MAX_TEMPORARY_CELLS = 1 << 25
+_SMALL_BYTES = 1 << 26  # not worth asking the system about
 _SCAN_CELLS = 1 << 17
 
 
@@ -75,6 +76,15 @@ class Backend(ABC):
         import psutil
 
         return psutil.virtual_memory().available + psutil.swap_memory().free
+
+    def check_memory(self, task: str, n_numbers: int) -> None:
+        """Refuse a task whose numbers, in the working precision, cannot all be held."""
+        needed = n_numbers * self.dtype.itemsize
+        if needed > _SMALL_BYTES and needed > (available := self.available_memory()):
+            raise MemoryError(
+                f"{task} needs about {needed / 2**30:,.1f} GiB beyond its input, but only "
+                f"{available / 2**30:,.1f} GiB is available."
+            )
 
     def open_rows(self, source: Any) -> StreamedRows:
         """Prepare a dense array of any kind for passes over its rows."""

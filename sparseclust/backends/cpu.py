@@ -5,7 +5,6 @@ Borders of ranges depend on the data alone, so results do not depend on the numb
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -20,6 +19,7 @@ from sparseclust.backends.kernels import centres as centre_kernels
 from sparseclust.backends.kernels.jit import read_only
 from sparseclust.backends.kernels.product import Csr, add_term, multiply_rows
 from sparseclust.backends.kernels.softmax import share_rows, shift_rows
+from sparseclust.backends.ordering import find_local_order
 from sparseclust.backends.recycling import Recycler
 from sparseclust.backends.streamed import StreamedRows
 
@@ -29,16 +29,37 @@ _RANGE_WORK = 1 << 22  # multiply-adds that repay handing a task to a thread
 _MAX_RANGES = 64  # for kernels, which need no temporaries
 _TILE_WIDTH = 64  # columns filtered together: the widest span of the product kernel
 _MAX_TILE_ROWS = 8192  # up to here, a step is too short to share among threads
+_ORDERING_COST = 768  # in columns gathered over all edges, that a good order would have saved
 
 Ranges = list[tuple[int, int]]
 
 
-@dataclass(frozen=True)
 class CpuSparse:
     """CSR arrays in the one layout that the kernels are compiled for."""
 
-    arrays: Csr
-    shape: tuple[int, int]
+    def __init__(self, matrix: csr_array, dtype: np.dtype) -> None:
+        self.shape: tuple[int, int] = matrix.shape
+        self._store(matrix, dtype, order=np.empty(0, np.int32))
+        self._columns_gathered = 0
+
+    def expect(self, n_columns: int) -> None:
+        """Note coming products with a graph; once they repay it, store rows in a better order.
+
+        Each row's sum keeps its order, so no result changes.
+        """
+        was_due = self._columns_gathered >= _ORDERING_COST
+        self._columns_gathered += n_columns
+        if self._columns_gathered >= _ORDERING_COST and not was_due:
+            indptr, indices, data, _ = self.arrays
+            graph = csr_array((data, indices, indptr.astype(np.int32)), self.shape)
+            if (order := find_local_order(graph)) is not None:
+                self._store(graph[order], data.dtype, order)
+
+    def _store(self, matrix: csr_array, dtype: np.dtype, order: np.ndarray) -> None:
+        indptr = read_only(matrix.indptr.astype(np.int64, copy=False))
+        indices = read_only(matrix.indices.astype(np.int32, copy=False))
+        data = read_only(matrix.data.astype(dtype, copy=False))
+        self.arrays: Csr = (indptr, indices, data, read_only(order))
 
     def row_ranges(self, width: int) -> Ranges:
         """Split the rows into ranges with about equal numbers of entries."""
@@ -72,9 +93,7 @@ class CpuBackend(Backend):
         return self.map_rows(np.asarray, self.stream(rows))
 
     def sparse(self, matrix: csr_array) -> CpuSparse:
-        indptr = read_only(matrix.indptr.astype(np.int64, copy=False))
-        indices = read_only(matrix.indices.astype(np.int32, copy=False))
-        return CpuSparse((indptr, indices, read_only(self.asarray(matrix.data))), matrix.shape)
+        return CpuSparse(matrix, self.dtype)
 
     def multiply(self, matrix: CpuSparse, block: np.ndarray) -> np.ndarray:
         if len(block) != matrix.shape[1]:  # the kernel would read out of bounds
@@ -96,6 +115,7 @@ class CpuBackend(Backend):
         is_single = len(coefficients) == 1 and coefficients.shape[1] > 1
         recurrence = self._clenshaw if is_single else self._forward
         if n_rows > _MAX_TILE_ROWS:
+            matrix.expect(width * (coefficients.shape[1] - 1))
             tile_width, tile_threads = 2 * _TILE_WIDTH, 1
             ranges = matrix.row_ranges(min(width, tile_width))
         else:  # columns are independent, so threads with their own tiles never wait

@@ -26,7 +26,7 @@ from sparseclust.features import remove_unit
 from sparseclust.graph.extension import extend_embedding
 from sparseclust.linalg.lloyd import check_cluster_count
 from sparseclust.parameters import Seed, check_choice, check_integer, make_generator
-from sparseclust.streaming import Features
+from sparseclust.streaming import Features, stored_entries
 from sparseclust.validation import check_weights
 
 
@@ -183,6 +183,11 @@ class DiffusionClustering(GraphClusterer):
         check_integer("max_clusters", self.max_clusters, minimum=2)
         if not (isinstance(self.lean, Real) and -1 <= float(self.lean) <= 1):
             raise ValueError(f"lean must be a number from -1 to 1, got {self.lean!r}.")
+
+    def _peak_numbers(self, features: Features, n_edges: int) -> int:
+        n_clusters = self.max_clusters if isinstance(self.n_clusters, str) else self.n_clusters
+        blocks = features.shape[0] * (3 * min(features.shape[1], 192) + 12 * n_clusters)
+        return blocks + 3 * n_edges + 4 * stored_entries(features)
 
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator

@@ -19,7 +19,7 @@ from sparseclust.egae.links import score_pairs
 from sparseclust.egae.recipe import Recipe
 from sparseclust.linalg.relaxation import Relaxation
 from sparseclust.parameters import Seed, check_integer
-from sparseclust.streaming import Features
+from sparseclust.streaming import Features, stored_entries
 
 PAPER_RECIPE: Mapping[str, Any] = MappingProxyType(
     {
@@ -220,6 +220,12 @@ class EGAE(GraphClusterer):
         super()._check_parameters(n_nodes)
         check_integer("n_init", self.n_init)
         self._recipe().check()
+
+    def _peak_numbers(self, features: Features, n_edges: int) -> int:
+        n_nodes, n_columns = features.shape
+        width = min(self.n_components or 0, n_columns)
+        blocks = n_nodes * (4 * width + sum(self.layer_sizes) + self.layer_sizes[-1])
+        return blocks + 4 * n_edges + 3 * stored_entries(features)
 
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator

@@ -1,5 +1,6 @@
 """The heat kernel as a sparse matrix, without its small entries."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, vstack
 
 from sparseclust.backends import Backend, BackendChoice, Sparse, open_backend
+from sparseclust.backends.ordering import frontiers
 from sparseclust.graph.normalization import normalized_adjacency
 from sparseclust.linalg import chebyshev
 from sparseclust.parameters import check_number
@@ -116,12 +118,9 @@ def _kernel_rows(
 
 def _within_hops(graph: csr_array, nodes: np.ndarray, n_hops: int) -> np.ndarray:
     """List the nodes that a polynomial of this order reaches; all nodes, if that is many."""
-    reached = np.zeros(graph.shape[0], bool)
-    reached[nodes], count = True, len(nodes)
-    for _ in range(n_hops):
-        neighbors = graph[nodes].indices
-        nodes = np.unique(neighbors[~reached[neighbors]])
-        reached[nodes], count = True, count + len(nodes)
-        if count > len(reached) // 4:
-            return np.arange(len(reached), dtype=np.int32)
-    return np.flatnonzero(reached).astype(np.int32)
+    reached = []
+    for frontier in islice(frontiers(graph, nodes), n_hops + 1):
+        reached.append(frontier)
+        if sum(map(len, reached)) > graph.shape[0] // 4:
+            return np.arange(graph.shape[0], dtype=np.int32)
+    return np.sort(np.concatenate(reached)).astype(np.int32)

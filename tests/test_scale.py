@@ -1,0 +1,98 @@
+"""What large inputs rely on, shown on small ones."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from estimators import ESTIMATORS
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import cycle
+from scipy import sparse
+from sklearn.base import clone
+
+from sparseclust import AGCHK, EGAE, DiffusionClustering, linalg
+from sparseclust.backends import Backend, ordering
+from sparseclust.datasets import make_planted_graph
+from sparseclust.metrics import accuracy
+from sparseclust.validation import check_adjacency
+
+
+def traced(function):
+    tracemalloc.start()
+    try:
+        return function(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture(scope="module")
+def on_disk(tmp_path_factory):
+    """A graph whose features are 192 MB of float64, mapped from a file."""
+    A, X, classes = make_planted_graph(
+        24_000, 3, degree=6, n_features=20, separation=9, random_state=0
+    )
+    path = tmp_path_factory.mktemp("features") / "X.npy"
+    np.save(path, np.tile(X.astype(np.float64), 50))
+    return A, np.load(path, mmap_mode="r"), classes
+
+
+@pytest.mark.parametrize(
+    "model",
+    [AGCHK(3, order=2), EGAE(3, layer_sizes=(32, 16), max_iter=2), DiffusionClustering(3)],
+    ids=lambda model: type(model).__name__,
+)
+def test_mapped_features_are_never_copied_whole(on_disk, model):
+    A, X, classes = on_disk
+    model.set_params(random_state=0, n_threads=2).fit(X[:300], adjacency=A[:300, :300])  # compiles
+    labels, peak = traced(lambda: model.fit_predict(X, adjacency=A))
+    assert accuracy(classes, labels) > 0.9
+    assert peak < 0.8 * X.nbytes
+
+
+def test_svd_streams_mapped_features(on_disk):
+    X = on_disk[1]
+    (_, values, _), peak = traced(lambda: linalg.randomized_svd(X, 2, center=True, n_iter=1))
+    expected = np.linalg.svd(X[:, :20] - X[:, :20].mean(axis=0), compute_uv=False)[:2] * 50**0.5
+    assert_allclose(values, expected, rtol=1e-3)
+    assert peak < 0.2 * X.nbytes
+
+
+@pytest.mark.parametrize("model", ESTIMATORS, ids=lambda model: type(model).__name__)
+def test_fit_that_cannot_fit_is_refused_with_its_size(model, monkeypatch):
+    monkeypatch.setattr(Backend, "available_memory", lambda _: 2**26)
+    features = np.linspace([0, 1], [1, 0], 1_000_000, dtype=np.float32)
+    with pytest.raises(MemoryError, match=r"1,000,000 nodes needs about [\d.]+ GiB.*only 0.1 GiB"):
+        clone(model).set_params(n_clusters=20).fit(features, adjacency=cycle(1_000_000))
+
+
+def test_densifying_a_huge_sparse_matrix_is_refused():
+    huge = sparse.eye_array(2_000_000, format="csr")
+    with pytest.raises(MemoryError, match="needs about"):
+        linalg.heat_filter(huge, huge)
+    with pytest.raises(MemoryError, match="needs about"):
+        AGCHK(n_components=None).fit(huge, adjacency=huge)
+
+
+def test_too_many_stored_edges_are_refused_by_name():
+    graph = sparse.csr_array((2, 2))
+    graph.indptr = np.array([0, 0, 2**31])
+    graph.indices, graph.data = np.broadcast_to(0, 2**31), np.broadcast_to(1.0, 2**31)
+    with pytest.raises(ValueError, match=r"2,147,483,648 stored entries; the limit is 2\*\*31"):
+        check_adjacency(graph)
+
+
+def test_only_shuffled_meshes_are_reordered_and_results_stay(rng, monkeypatch):
+    mesh = sparse.kronsum(cycle(150), cycle(150), format="csr")
+    shuffle = rng.permutation(mesh.shape[0])
+    shuffled, signals = mesh[shuffle][:, shuffle], rng.normal(size=(mesh.shape[0], 70))
+    expected = [linalg.heat_filter(shuffled, signals, scale) for scale in (9, [1, 9])]
+
+    monkeypatch.setattr(ordering, "_CACHED_ROWS", 2000)
+    order = ordering.find_local_order(shuffled)
+    assert np.abs(np.subtract(*shuffled[order][:, order].nonzero())).max() < 1000
+    assert ordering.find_local_order(mesh) is None
+    assert (
+        ordering.find_local_order(make_planted_graph(22_500, degree=4, random_state=0)[0]) is None
+    )
+    for scale, result in zip((9, [1, 9]), expected, strict=True):
+        assert_array_equal(linalg.heat_filter(shuffled, signals, scale), result)
