@@ -12,6 +12,7 @@ from measure import (
     scores,
     timed,
 )
+from scipy.sparse import eye_array
 
 from sparseclust import AGCHK
 from sparseclust.metrics import accuracy, macro_f1, nmi
@@ -46,6 +47,8 @@ def variants(name):
 
 
 def run(graph, parameters, seed):
+    if parameters.get("kernel") == "linear":  # AGC's released code adds a loop to every node
+        graph = graph._replace(adjacency=graph.adjacency + eye_array(len(graph.labels)))
     model = AGCHK(graph.labels.max() + 1, random_state=seed, progress=False, **parameters)
     labels, seconds = timed(lambda: model.fit_predict(graph.features, adjacency=graph.adjacency))
     return [*scores(graph.labels, labels, [accuracy, nmi, macro_f1]), model.order_, seconds]

@@ -51,7 +51,10 @@ def test_works_where_no_folder_is_writable(tmp_path):
     code = (
         "from sparseclust import linalg as m; print(m.__file__, m.heat_filter([[1]], [2]).round())"
     )
-    output = run(code, cwd=tmp_path, env=os.environ | blocked)
+    notice, output = run(
+        code, cwd=tmp_path, env=os.environ | blocked, stderr=subprocess.STDOUT
+    ).splitlines()
+    assert "compiling" in notice
     assert output.split() == [str(package / "linalg" / "__init__.py"), "[2.]"]
 
 

@@ -1,12 +1,31 @@
 """How kernels are compiled."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.core import event
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
+
+class _CompilationNotice(event.Listener):
+    """Says why the program waits, the first time that a kernel is not in the cache."""
+
+    was_given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.was_given and started.data["dispatcher"].__module__.startswith(__package__):
+            self.was_given = True
+            print("sparseclust: compiling kernels for this machine, once...", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
