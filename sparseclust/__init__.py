@@ -7,19 +7,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sparseclust import datasets, linalg, metrics
+    from sparseclust import datasets, linalg, metrics, plot
     from sparseclust.agchk import AGCHK
+    from sparseclust.analysis import cluster
     from sparseclust.diffusion import DiffusionClustering
     from sparseclust.egae import EGAE
+    from sparseclust.io.model_file import load, save
     from sparseclust.relaxed_kmeans import RelaxedKMeans
 
-__all__ = ["AGCHK", "EGAE", "DiffusionClustering", "RelaxedKMeans", "datasets", "linalg", "metrics"]
+__all__ = [
+    "AGCHK",
+    "EGAE",
+    "DiffusionClustering",
+    "RelaxedKMeans",
+    "cluster",
+    "datasets",
+    "linalg",
+    "load",
+    "metrics",
+    "plot",
+    "save",
+]
 
 _HOMES = {
     "AGCHK": "agchk",
     "DiffusionClustering": "diffusion",
     "EGAE": "egae",
     "RelaxedKMeans": "relaxed_kmeans",
+    "cluster": "analysis",
+    "load": "io.model_file",
+    "save": "io.model_file",
 }
 
 

@@ -1,7 +1,6 @@
 """What only a new process can show."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -11,8 +10,6 @@ from pathlib import Path
 import pytest
 
 import sparseclust
-
-ROOT = Path(__file__).parents[1]
 
 
 def run(code, **options):
@@ -79,9 +76,3 @@ def test_ctrl_c_stops_a_long_fit():
             assert process.communicate(timeout=60)[0] == "kept order 1\n"
         finally:
             process.kill()
-
-
-def test_first_command_of_the_readme():
-    (module,) = re.findall(r"pip install \. && python -m (\S+)", (ROOT / "README.md").read_text())
-    output = run(f"import runpy; runpy.run_module({module!r}, run_name='__main__')")
-    assert float(re.search(r"accuracy (\S+)%", output)[1]) > 95

@@ -36,10 +36,10 @@ class NeighborSpace:
             origin = np.nansum(features, axis=0, dtype=np.float64) * reciprocal(known)
         return cls(_place(features, origin), origin)
 
-    def graph(self, rng: np.random.Generator) -> csr_array:
+    def graph(self, rng: np.random.Generator, count: int = _N_NEIGHBORS) -> csr_array:
         """Link each training row to its nearest others, without direction or weight."""
         n_rows = self.points.shape[0]
-        _, nearest = self._search(self.points, _N_NEIGHBORS + 1, int(rng.integers(2**31)))
+        _, nearest = self._search(self.points, count + 1, int(rng.integers(2**31)))
         is_other = nearest != np.arange(n_rows)[:, None]
         return check_adjacency(_links(nearest, is_other.astype(np.float32), n_rows))
 

@@ -1,0 +1,212 @@
+"""The one call from files to explained clusters."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from sklearn.base import clone
+
+import sparseclust
+from sparseclust.analysis.assignment import tabulate
+from sparseclust.analysis.confidence import centroids_of, margins
+from sparseclust.analysis.explanation import explain
+from sparseclust.analysis.features import choose_columns
+from sparseclust.analysis.linking import Linking
+from sparseclust.analysis.model import Model, allows_nan, pack_ids, without_guesses
+from sparseclust.analysis.result import Result
+from sparseclust.analysis.scores import classes_of, score
+from sparseclust.base import GraphClusterer
+from sparseclust.columns.encoding import Encoding
+from sparseclust.graph.neighbors import NeighborSpace
+from sparseclust.io.account import counted, listed
+from sparseclust.io.dataset import Dataset, check_overlap, read_dataset
+from sparseclust.io.graphs import is_anndata
+from sparseclust.io.options import Reading
+from sparseclust.io.values import ValueReader
+from sparseclust.methods import METHODS
+from sparseclust.parameters import check_choice
+from sparseclust.validation import Matrix
+
+_log = logging.getLogger("sparseclust")
+
+
+def cluster(
+    edges: Any = None,
+    nodes: Any = None,
+    features: Any = None,
+    *,
+    n_clusters: int | str | None = None,
+    method: str | GraphClusterer = "diffusion",
+    truth: str | None = None,
+    ignore: str | Iterable[str] = (),
+    column_types: Mapping[str, str] | None = None,
+    column_weights: Mapping[str, float] | None = None,
+    coordinates: str | Sequence[str] = (),
+    sample: str | None = None,
+    neighbors: int | None = None,
+    radius: float | None = None,
+    id_column: str | None = None,
+    source: str | None = None,
+    target: str | None = None,
+    weight: str | bool | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    encoding: str | None = None,
+    **parameters: Any,
+) -> Result:
+    """Cluster the nodes of a graph from files or objects, and explain the clusters.
+
+    Parameters
+    ----------
+    edges : path, data frame, matrix or graph, optional
+        An edge list (CSV, TSV, text, Parquet, Excel), a graph file (npz, npy, mat, mtx, GraphML,
+        GML, GEXF, h5ad), or an object of networkx, igraph, PyGSP, PyTorch Geometric or AnnData.
+        AnnData gets the result in ``obs["sparseclust"]``, ``obs["sparseclust_confidence"]`` and
+        ``obsm["X_sparseclust"]``. Without edges, nodes are linked by coordinates or by features.
+    nodes : path or data frame, optional
+        A row for each node: its id, and columns of numbers, categories, dates or text.
+    features : path, data frame, matrix or mapping, optional
+        A second table, a matrix in the order of `nodes`, or a list of feature ids for each node.
+    n_clusters : int or "auto", optional
+        By default the method's own: "auto" for diffusion, and 8 for the others.
+    method : {"diffusion", "agchk", "egae", "relaxed-kmeans"} or estimator
+    truth : str, optional
+        A column of known classes. It is scored, and never a feature.
+    ignore : str or iterable of str
+        Columns that are no features. A matrix goes by the name "features".
+    column_types : mapping, optional
+        From a column to "number", "date", "category", "text" or "count", in place of the guess.
+    column_weights : mapping, optional
+        From a column to its weight; the others have 1.
+    coordinates : sequence of str
+        One to three columns that place the nodes. Latitude and longitude are measured in km.
+    sample : str, optional
+        A column of slides or batches, between which no edges are built.
+    neighbors : int, optional
+        Link each node to so many; by default 6 by coordinates, or 10 by features.
+    radius : float, optional
+        Link all nodes within this distance instead.
+    id_column, source, target : str, optional
+        The column of node ids, and those of an edge's two ends.
+    weight : str or False, optional
+        The column of edge weights, or False for none.
+    header : bool, optional
+        Whether the first row of the edge list holds names.
+    decimal : {".", ","}, optional
+    dates : {"day-first", "month-first"}, optional
+    encoding : str, optional
+        Of text that is not UTF-8, UTF-16 or Windows-1252.
+    **parameters
+        Of the estimator, such as `backend`. `random_state` is 0 unless given.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> edges = [("a", "b"), ("b", "c"), ("a", "c"), ("x", "y"), ("y", "z"), ("x", "z"), ("c", "x")]
+    >>> labels = cluster(edges, n_clusters=2).labels
+    >>> sorted(labels.index[labels == labels["a"]])
+    ['a', 'b', 'c']
+    """
+    estimator = _make_estimator(method, n_clusters, parameters)
+    options = Reading(id_column, source, target, weight, header, decimal, dates, encoding)
+    _log.info("Reading")
+    dataset = read_dataset(edges, nodes, features, options)
+    if dataset.is_described is not None:
+        check_overlap(dataset, dataset.is_described)
+    reader = ValueReader(dataset.table, options, dataset.account.notes)
+    linking = Linking.choose(dataset, _as_list(coordinates), sample, neighbors, radius)
+    places, classes = linking.places(dataset, reader), classes_of(dataset, truth)
+    if linking.basis != "edges":
+        dataset.graph = linking.link(dataset, places) if linking.basis == "coordinates" else None
+    wishes = truth, _as_list(ignore), column_types or {}, column_weights or {}
+    columns, values = choose_columns(dataset, reader, linking, *wishes)
+    encoder, X = Encoding.fit(columns, values, dataset.graph, allows_nan(estimator))
+    graph = dataset.graph = linking.link(dataset, X) if dataset.graph is None else dataset.graph
+
+    confidence, cautions = _fit(estimator, X, graph, dataset)
+    _log.info("Explaining %s", counted(estimator.labels_.max() + 1, "cluster"))
+    space = NeighborSpace.of(X) if linking.basis == "features" and X is not None else None
+    result = Result(
+        tabulate(dataset.index, estimator.labels_, confidence),
+        dataset.account,
+        [path.resolve() for path in dataset.paths],
+        Model(estimator, encoder, linking, options, *pack_ids(dataset.ids), confidence, space),
+        explain(dataset, columns, values, estimator.embedding_, estimator.labels_, confidence),
+        score(estimator.labels_, classes, graph),
+        cautions,
+        graph,
+        places,
+        linking.samples(dataset),
+        classes,
+    )
+    if is_anndata(edges):
+        _annotate(edges, result, dataset)
+    return result
+
+
+def _as_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _make_estimator(method: Any, n_clusters: int | str | None, parameters: dict[str, Any]) -> Any:
+    if isinstance(method, GraphClusterer):
+        estimator = clone(method)
+    else:
+        check_choice("method", method, METHODS)
+        estimator = getattr(sparseclust, METHODS[method])(random_state=0)
+    if unknown := sorted(parameters.keys() - estimator.get_params().keys()):
+        raise TypeError(
+            f"{listed(unknown)} is no option, nor a parameter of {type(estimator).__name__}: "
+            f"those are {', '.join(estimator.get_params())}."
+        )
+    counts = {} if n_clusters is None else {"n_clusters": n_clusters}
+    return estimator.set_params(**parameters | counts)
+
+
+def _fit(
+    estimator: Any, X: Matrix | None, graph: csr_array, dataset: Dataset
+) -> tuple[np.ndarray, list[str]]:
+    """Fit; return each node's confidence, and the warnings, which the report must show too."""
+    account = dataset.account
+    account.n_edges, account.isolated_nodes = (
+        graph.nnz // 2,
+        int((np.diff(graph.indptr) == 0).sum()),
+    )
+    if X is None and not graph.nnz:
+        raise ValueError("There is nothing to cluster: no edge joins two nodes, and no features.")
+    if X is None and not isinstance(estimator, sparseclust.DiffusionClustering):
+        raise ValueError(
+            f"{type(estimator).__name__} needs features, and there are none. The default method "
+            "also clusters a graph alone."
+        )
+    _log.info(
+        "Clustering %s, %s", counted(account.n_nodes, "node"), counted(account.n_edges, "edge")
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        estimator.fit(X, adjacency=graph)
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=3)
+    confidence = getattr(estimator, "confidence_", None)
+    if confidence is None:
+        rows, labels = estimator.embedding_, estimator.labels_
+        confidence = margins(rows, labels, centroids_of(rows, labels))
+    confidence = without_guesses(confidence, X, graph, estimator.labels_.max() + 1)
+    return confidence, [str(one.message) for one in caught if issubclass(one.category, UserWarning)]
+
+
+def _annotate(cells: Any, result: Result, dataset: Dataset) -> None:
+    """Write a result into AnnData, as scanpy's tools do, under names that are ours alone."""
+    rows = dataset.index.get_indexer(cells.obs_names)
+    names = [str(number) for number in range(result.n_clusters)]
+    cells.obs["sparseclust"] = pd.Categorical.from_codes(result.estimator.labels_[rows], names)
+    cells.obs["sparseclust_confidence"] = result.model.confidence[rows]
+    cells.obsm["X_sparseclust"] = result.estimator.embedding_[rows]

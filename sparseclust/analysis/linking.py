@@ -1,0 +1,125 @@
+"""The graph of nodes that come without edges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from sparseclust.columns.levels import categorical, categories_of
+from sparseclust.graph.proximity import proximity_graph
+from sparseclust.io.account import counted, quoted
+from sparseclust.io.dataset import Dataset
+from sparseclust.io.table import bare_name
+from sparseclust.io.values import ValueReader
+from sparseclust.validation import Matrix
+
+_SAMPLE_NAMES = [
+    name + suffix
+    for name in ("library", "slide", "section", "slice", "sample", "image", "batch")
+    for suffix in ("id", "", "name")
+]
+_LATITUDES, _LONGITUDES = ("lat", "latitude"), ("lon", "lng", "long", "longitude")
+_EARTH_RADIUS = 6371.0  # km
+
+
+@dataclass(frozen=True)
+class Linking:
+    """Where a graph comes from: "edges", "coordinates" or "features"."""
+
+    basis: str
+    coordinates: list[str]
+    sample: str | None
+    neighbors: int
+    radius: float | None
+
+    @classmethod
+    def choose(
+        cls,
+        dataset: Dataset,
+        coordinates: Sequence[str],
+        sample: str | None,
+        neighbors: int | None,
+        radius: float | None,
+    ) -> "Linking":
+        """Prefer given edges, then coordinates, then features."""
+        table = dataset.table
+        names = [table.names[table.find(name)] for name in coordinates]
+        if len(names) > 3:
+            raise ValueError(f"coordinates are one to three columns, got {len(names)}.")
+        if neighbors is not None and radius is not None:
+            raise ValueError("Link nodes by their nearest neighbours or by a radius, not both.")
+        is_placed = bool(names) or dataset.coordinates is not None
+        basis = "coordinates" if is_placed else "features"
+        if dataset.graph is not None and neighbors is None and radius is None:
+            basis = "edges"
+        elif dataset.graph is not None and not (is_placed or dataset.annotations):
+            raise ValueError("neighbors and radius build a graph, but edges were given already.")
+        if sample is not None:
+            sample = table.names[table.find(sample)]
+        elif is_placed:
+            sample = _guess_sample(dataset)
+        return cls(basis, names, sample, neighbors or (6 if is_placed else 10), radius)
+
+    def places(self, dataset: Dataset, reader: ValueReader) -> np.ndarray | None:
+        """Read the coordinates; longitude comes before latitude, as on a map."""
+        if not self.coordinates:
+            return dataset.coordinates
+        names = self.coordinates
+        if self._is_geographic():
+            names = sorted(names, key=lambda name: bare_name(name) in _LATITUDES)
+        columns = [reader.required_numbers(dataset.table.find(name)) for name in names]
+        return dataset.in_order(np.column_stack(columns))
+
+    def samples(self, dataset: Dataset) -> pd.Categorical | None:
+        """Read each node's sample."""
+        return None if self.sample is None else categorical(dataset, self.sample)
+
+    def link(self, dataset: Dataset, points: Matrix | None) -> csr_array:
+        """Build the graph of coordinates or of features, and note how."""
+        if points is None:
+            raise ValueError(f"There are neither edges nor {self.basis} that could link the nodes.")
+        samples, unit = self.samples(dataset), ""
+        if self.basis == "coordinates" and self._is_geographic():
+            points, unit = _on_the_globe(np.asarray(points)), " km"
+        codes = None if samples is None else samples.codes
+        graph = proximity_graph(points, self.neighbors, self.radius, codes)
+        near = f"all within {self.radius:g}{unit}" if self.radius else f"{self.neighbors} nearest"
+        note = f"Each node is linked to {'' if self.radius else 'its '}{near} by {self.basis}"
+        if samples is not None:
+            note += f", within each of {len(samples.categories)} values of {quoted(self.sample)}"
+        elif self.basis == "coordinates":
+            _refuse_stacked_samples(np.asarray(points), self._is_geographic())
+        dataset.account.notes.append(f"{note}.")
+        return graph
+
+    def _is_geographic(self) -> bool:
+        names = {bare_name(name) for name in self.coordinates}
+        return len(names) == 2 and bool(names & {*_LATITUDES} and names & {*_LONGITUDES})
+
+
+def _guess_sample(dataset: Dataset) -> str | None:
+    """Find a column named like slides, with far fewer values than there are nodes."""
+    table = dataset.table
+    for column in (column for name in _SAMPLE_NAMES for column in table.named([name])):
+        if 1 < len(categories_of(table.columns[column])[0]) <= len(table) / 10:
+            return table.names[column]
+    return None
+
+
+def _refuse_stacked_samples(points: np.ndarray, is_geographic: bool) -> None:
+    """Catch slides that lie on one grid, between which edges would be false."""
+    n_shared = int(pd.DataFrame(points).dropna().duplicated(keep=False).sum())
+    if n_shared > len(points) / 2 and not is_geographic and points.shape[1] > 1:
+        raise ValueError(
+            f"{counted(n_shared, 'node')} of {len(points):,} share their coordinates with another, "
+            "as those of several slides do. Name the column that tells the slides apart with "
+            "--sample (sample= in Python); a constant column says that there is only one."
+        )
+
+
+def _on_the_globe(degrees: np.ndarray) -> np.ndarray:
+    longitude, latitude = np.radians(degrees).T
+    flat = np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]
+    return _EARTH_RADIUS * np.column_stack([*flat, np.sin(latitude)])

@@ -1,0 +1,150 @@
+"""A fit that can take new nodes from files."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array, hstack
+
+from sparseclust.analysis.assignment import Assignment, tabulate
+from sparseclust.analysis.confidence import centroids_of, margins
+from sparseclust.analysis.linking import Linking
+from sparseclust.columns.blocks import has_values
+from sparseclust.columns.column import indicators
+from sparseclust.columns.encoding import Encoding
+from sparseclust.columns.guessing import read_columns
+from sparseclust.graph.neighbors import NeighborSpace
+from sparseclust.io.account import counted
+from sparseclust.io.dataset import Dataset, check_overlap, read_dataset
+from sparseclust.io.options import Reading
+from sparseclust.io.table import positions_in
+from sparseclust.io.values import ValueReader
+from sparseclust.validation import Matrix
+
+
+class Prediction(Assignment):
+    """The clusters of new nodes."""
+
+    def summary(self) -> dict[str, Any]:
+        """Give the figures of the prediction, ready for JSON."""
+        sizes = np.bincount(self.table["cluster"])
+        return asdict(self.account) | {"n_clusters": len(sizes), "sizes": sizes.tolist()}
+
+    def __repr__(self) -> str:
+        return f"{self.account}\n{self.table}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """A fitted estimator with its node ids, its column encoding and its way of linking nodes."""
+
+    estimator: Any
+    encoding: Encoding
+    linking: Linking
+    reading: Reading
+    id_bytes: np.ndarray  # all ids in UTF-8, end to end: one long id costs only its own length
+    id_offsets: np.ndarray
+    confidence: np.ndarray
+    space: NeighborSpace | None  # the fitted features, if the graph was built from them
+
+    @property
+    def ids(self) -> pa.Array:
+        """The ids of the fitted nodes, as text."""
+        buffers = pa.py_buffer(self.id_offsets), pa.py_buffer(self.id_bytes)
+        ids = pa.StringArray.from_buffers(len(self.confidence), *buffers)
+        ids.validate(full=True)
+        return ids
+
+    def predict(
+        self, edges: Any = None, nodes: Any = None, features: Any = None, **reading: Any
+    ) -> Prediction:
+        """Assign new nodes to the fitted clusters, which stay as they are.
+
+        Parameters
+        ----------
+        edges, nodes, features
+            As in `sparseclust.cluster`. Edges may join new nodes to fitted ones, by id. Nodes with
+            coordinates are linked among themselves, as a new sample.
+        **reading
+            The reading options of `sparseclust.cluster`; by default, those of the fit.
+
+        Returns
+        -------
+        Prediction
+            With a row for each new node, and for each fitted one that `nodes` lists again.
+        """
+        options, old_ids = replace(self.reading, **reading), self.ids
+        dataset = read_dataset(edges, nodes, features, options, old_ids)
+        old = positions_in(dataset.ids, old_ids)
+        if self.linking.basis != "edges" or dataset.is_numbered:  # equal ids are then chance
+            old = np.full_like(old, -1)
+        is_new = old < 0
+        is_listed = is_new if dataset.is_described is None else dataset.is_described
+        check_overlap(dataset, is_listed | ~is_new)
+        labels, confidence = self.estimator.labels_[old], self.confidence[old]
+        if is_new.any():
+            reader = ValueReader(dataset.table, options, dataset.account.notes)
+            labels[is_new], confidence[is_new] = self._assign(*self._prepare(dataset, reader, old))
+        rows = is_new | is_listed if is_new.any() else ~is_new
+        if n_old := int((rows & ~is_new).sum()):
+            dataset.account.notes.append(f"{counted(n_old, 'fitted node')} kept the old cluster.")
+        dataset.account.n_nodes = int(rows.sum())
+        table = tabulate(dataset.index[rows], labels[rows], confidence[rows])
+        return Prediction(table, dataset.account, dataset.paths)
+
+    def _prepare(
+        self, dataset: Dataset, reader: ValueReader, old: np.ndarray
+    ) -> tuple[Matrix | None, csr_array]:
+        """Give the features of the new nodes, and their edges as the estimator takes them."""
+        new, n_old = np.flatnonzero(old < 0), len(self.confidence)
+        if self.linking.basis == "coordinates":
+            dataset.graph = self.linking.link(dataset, self.linking.places(dataset, reader))
+        values = read_columns(dataset, reader, self.encoding.columns)
+        features = self.encoding(values, dataset.graph, allows_nan(self.estimator))
+        graph = csr_array((len(old),) * 2) if dataset.graph is None else dataset.graph
+        to_old = graph[new] @ indicators(old, n_old)
+        if self.space is not None and features is not None:
+            to_old = self.space.interpolation(features).astype(bool).astype(np.float32)
+        adjacency = hstack([to_old, graph[new][:, new]], format="csr")
+        dataset.account.n_edges = graph.nnz // 2
+        dataset.account.isolated_nodes = int((np.diff(adjacency.indptr) == 0).sum())
+        return None if features is None else features[new], adjacency
+
+    def _assign(self, X: Matrix | None, adjacency: csr_array) -> tuple[np.ndarray, np.ndarray]:
+        estimator = self.estimator
+        if hasattr(estimator, "predict_memberships"):
+            memberships = estimator.predict_memberships(X, adjacency=adjacency)
+            labels = estimator.cluster_numbers_[memberships.argmax(axis=1)]
+            confidence = memberships.max(axis=1)
+        else:
+            labels = estimator.predict(X, adjacency=adjacency)
+            centroids = centroids_of(estimator.embedding_, estimator.labels_)
+            confidence = margins(estimator.transform(X, adjacency=adjacency), labels, centroids)
+        return labels, without_guesses(confidence, X, adjacency, estimator.labels_.max() + 1)
+
+    def __repr__(self) -> str:
+        return f"<Model of {counted(len(self.confidence), 'node')}: {self.estimator!r}>"
+
+
+def pack_ids(ids: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Give the `id_bytes` and `id_offsets` of a `Model`."""
+    _, offsets, content = pa.concat_arrays([ids]).buffers()
+    return np.frombuffer(content, np.uint8), np.frombuffer(offsets, np.int32, len(ids) + 1)
+
+
+def allows_nan(estimator: Any) -> bool:
+    """Tell whether an estimator takes missing cells."""
+    return estimator.__sklearn_tags__().input_tags.allow_nan
+
+
+def without_guesses(
+    confidence: np.ndarray, features: Matrix | None, adjacency: csr_array, n_clusters: int
+) -> np.ndarray:
+    """Lower the confidence to that of chance for nodes with neither edges nor features."""
+    unlinked = np.flatnonzero(np.diff(adjacency.indptr) == 0)
+    if features is not None and len(unlinked):
+        unlinked = unlinked[~has_values(features[unlinked])]
+    confidence = confidence.copy()
+    confidence[unlinked] = 1 / n_clusters
+    return confidence

@@ -1,0 +1,172 @@
+"""The commands."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sparseclust
+from sparseclust.cli import options
+from sparseclust.cli.terminal import running, show, show_json
+from sparseclust.methods import METHODS
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="sparseclust")
+def commands() -> None:
+    """Cluster graphs whose nodes have features, and explain the clusters.
+
+    \b
+      sparseclust demo
+      sparseclust cluster edges.csv --nodes nodes.csv -o clusters.csv --report report.html
+    """
+
+
+@commands.command()
+@options.inputs
+@click.option(
+    "-k", "--n-clusters", metavar="N", callback=options.cluster_count, help="By default, auto."
+)
+@options.output
+@click.option("--report", metavar="FILE", help="Write an HTML report.")
+@click.option("--save-model", metavar="FILE", help="Write a model for `predict`.")
+@options.as_json
+@options.quiet
+@click.option("--truth", metavar="COLUMN", help="Known classes: scored, and never a feature.")
+@click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out; repeatable.")
+@click.option(
+    "--column-type",
+    "column_types",
+    metavar="COLUMN=TYPE",
+    multiple=True,
+    callback=options.pairs(str),
+    help="number, date, category, text or count; repeatable.",
+)
+@click.option(
+    "--column-weight",
+    "column_weights",
+    metavar="COLUMN=NUMBER",
+    multiple=True,
+    callback=options.pairs(float),
+    help="The others weigh 1; repeatable.",
+)
+@click.option("--coordinates", metavar="X,Y", help="Columns that place the nodes.")
+@click.option("--sample", metavar="COLUMN", help="Build no edges between its values.")
+@click.option("--neighbors", type=click.IntRange(1), metavar="N", help="Link to the N nearest.")
+@click.option("--radius", type=float, metavar="R", help="Link all within this distance.")
+@options.reading
+@click.option("--method", type=click.Choice(list(METHODS), case_sensitive=False))
+@click.option("--backend", type=click.Choice(["cpu", "cupy", "dask"]))
+@click.option("--seed", "random_state", type=click.IntRange(0), metavar="N", help="By default, 0.")
+@click.option(
+    "--set",
+    "parameters",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=options.pairs(options.literal),
+    help="A parameter of the method; repeatable.",
+)
+def cluster(
+    output: str | None,
+    report: str | None,
+    save_model: str | None,
+    as_json: bool,
+    quiet: bool,
+    coordinates: str | None,
+    parameters: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Cluster the nodes of EDGES, a list of edges or a graph file.
+
+    Without EDGES, nodes are linked by their --coordinates, or else by their features.
+    """
+    settings = options.given(settings) | parameters
+    if coordinates is not None:
+        settings["coordinates"] = [name.strip() for name in coordinates.split(",")]
+    if quiet and settings.get("method") != "relaxed-kmeans":  # which has no progress bar
+        settings["progress"] = False
+    with running(quiet) as log:
+        run = sparseclust.cluster  # the first import, which names a missing extra
+        from sparseclust.cli.outputs import Outputs
+
+        outputs = Outputs(output, report, save_model)
+        outputs.check(settings, as_json)
+        result = run(**settings)
+        outputs.write(result, log)
+        outputs.summarize(result, as_json)
+
+
+@commands.command()
+@click.argument("model")
+@options.inputs
+@options.output
+@options.as_json
+@options.quiet
+@options.reading
+def predict(model: str, output: str | None, as_json: bool, quiet: bool, **settings: Any) -> None:
+    """Assign new nodes to the clusters of a saved MODEL.
+
+    EDGES may join them to each other and to the nodes of the fit.
+    """
+    settings = options.given(settings)
+    with running(quiet) as log:
+        fitted = sparseclust.load(model)
+        if not hasattr(fitted, "encoding"):
+            raise ValueError(
+                f"{model} holds a bare estimator, which knows no ids or columns. Use it from "
+                "Python, or make a model with `sparseclust cluster --save-model`."
+            )
+        from sparseclust.cli.outputs import Outputs
+
+        outputs = Outputs(output or (None if as_json else "-"))
+        outputs.check(settings | {"model": model}, as_json)
+        prediction = fitted.predict(**settings)
+        outputs.write(prediction, log)
+        outputs.summarize(prediction, as_json)
+
+
+@commands.command()
+@click.argument("clusters")
+@click.option("--nodes", metavar="FILE", help="A table with the true classes.")
+@click.option("--truth", metavar="COLUMN", help="Its column of classes.")
+@click.option("--edges", metavar="FILE", help="A graph, for modularity and conductance.")
+@options.as_json
+@options.reading
+def evaluate(
+    clusters: str,
+    nodes: str | None,
+    truth: str | None,
+    edges: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Score CLUSTERS, a table of id and cluster, against known classes or on a graph."""
+    with running():
+        from sparseclust.analysis import scores
+        from sparseclust.io.options import Reading
+
+        found = scores.evaluate(clusters, edges, nodes, truth, Reading(**options.given(reading)))
+        if as_json:
+            show_json(found)
+        else:
+            show("\n".join(f"{name:<12} {round(value, 4)}" for name, value in found.items()))
+
+
+@commands.command()
+@click.argument("folder", default="sparseclust-demo", type=click.Path(path_type=Path))
+@click.pass_context
+def demo(context: click.Context, folder: Path) -> None:
+    """Cluster a made-up shop's products, offline, and write the files to FOLDER."""
+    with running():
+        from sparseclust.cli.outputs import new_folder, write_shop
+
+        folder = new_folder(folder)
+        write_shop(folder)
+    arguments = [str(folder / "edges.csv"), "--nodes", str(folder / "nodes.csv")]
+    arguments += ["--truth", "department"]
+    arguments += ["-o", str(folder / "clusters.csv"), "--report", str(folder / "report.html")]
+    show(f"$ sparseclust cluster {' '.join(arguments)}", err=True)
+    show("The first run compiles kernels, which takes some seconds.", err=True)
+    with cluster.make_context("cluster", arguments, context) as inner:
+        cluster.invoke(inner)
+    show(f"\nOpen {folder / 'report.html'} to see the report.")

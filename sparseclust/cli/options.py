@@ -1,0 +1,85 @@
+"""Options that several commands share, and the types of their values."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+
+def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def pairs(convert: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
+    """Make a callback that reads repeated NAME=VALUE options."""
+
+    def read(_context: Any, option: click.Option, given: tuple[str, ...]) -> dict[str, Any]:
+        found = {}
+        for text in given:
+            name, _, value = text.rpartition("=")
+            try:
+                if not name:
+                    raise ValueError(text)
+                found[name] = convert(value)
+            except ValueError:
+                raise click.BadParameter(f"expected {option.metavar}, got {text!r}.") from None
+        return found
+
+    return read
+
+
+def literal(text: str) -> Any:
+    """Read a number, a tuple, None or a truth value; anything else stays text."""
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("none", "true", "false") else text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def cluster_count(_context: Any, _option: Any, text: str | None) -> int | str | None:
+    """Read a whole number, or "auto"."""
+    if text is None or text == "auto":
+        return text
+    if not text.isdecimal():
+        raise click.BadParameter(f"expected a whole number or 'auto', got {text!r}.")
+    return int(text)
+
+
+inputs = _all_of(
+    click.argument("edges", required=False),
+    click.option("--nodes", metavar="FILE", help="A table with a row for each node."),
+    click.option("--features", metavar="FILE", help="A matrix, a second table, or lists in JSON."),
+)
+reading = _all_of(
+    click.option("--id-column", metavar="COLUMN", help="The node ids."),
+    click.option("--source", metavar="COLUMN", help="One end of each edge."),
+    click.option("--target", metavar="COLUMN", help="The other end."),
+    click.option("--weight", metavar="COLUMN", help="The edge weights."),
+    click.option("--unweighted", is_flag=True, help="Ignore edge weights."),
+    click.option("--header/--no-header", default=None, help="Whether the edges have a header."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--dates", type=click.Choice(["day-first", "month-first"])),
+    click.option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
+)
+output = click.option(
+    "-o", "--output", metavar="FILE", help="Write id, cluster, confidence: CSV, Parquet, or -."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Keep the options that were set, under the names that `sparseclust.cluster` has for them."""
+    if options.pop("unweighted"):
+        if options["weight"] is not None:
+            raise click.UsageError("--weight and --unweighted contradict each other.")
+        options["weight"] = False
+    return {name: value for name, value in options.items() if value is not None}

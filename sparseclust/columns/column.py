@@ -1,0 +1,39 @@
+"""A column's role, and its values in their own units."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sparseclust.validation import Matrix
+
+TYPES = ("number", "date", "category", "text", "count")
+MATRIX = "features"  # the name under which a matrix stands among the columns
+
+Values: TypeAlias = dict[str, Matrix]
+"""By column name: (n,) floats with NaN for a blank, or (n, len(levels)) counts, or the matrix."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one column is used."""
+
+    name: str
+    type: str  # one of TYPES, or "matrix"; any other type is no feature
+    reason: str
+    weight: float = 1.0
+    levels: list[str] = field(default_factory=list)  # its categories, words or column names
+
+    @property
+    def is_feature(self) -> bool:
+        """Whether the column reaches the fit."""
+        return self.type in (*TYPES, "matrix")
+
+
+def indicators(codes: np.ndarray, n_levels: int) -> csr_array:
+    """Put a 1 in each row at its code, and nothing where that is -1."""
+    is_known = codes >= 0
+    indptr = np.concatenate([[0], np.cumsum(is_known)])
+    parts = np.ones(indptr[-1], np.float32), codes[is_known], indptr
+    return csr_array(parts, shape=(len(codes), n_levels))

@@ -1,0 +1,205 @@
+"""What each column holds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparseclust.columns.column import MATRIX, TYPES, Column, Values, indicators
+from sparseclust.columns.levels import IDEOGRAPH, categories_of, count_categories, count_words
+from sparseclust.io.account import counted, listed, quoted
+from sparseclust.io.dataset import Dataset
+from sparseclust.io.table import Cells, is_text, name_key, positions_in, to_numpy
+from sparseclust.io.values import ValueReader
+from sparseclust.validation import Matrix
+
+_CODE_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|key|uuid|index|code|zip|zipcode|postcode|phone)$|^unnamed: 0$)|[a-z](Id|ID)$"
+)
+_MIN_COUNT_COLUMNS = 16
+_MAX_PLAIN_CATEGORIES = 50
+_SAMPLE = 2000
+
+Guess = tuple[Column, Matrix | None]
+
+
+def guess_columns(
+    dataset: Dataset, reader: ValueReader, types: Mapping[str, str]
+) -> tuple[list[Column], Values]:
+    """Read each column as its entry in `types` says, or else as it looks."""
+    columns, values = [], {}
+    for position, name in enumerate(dataset.table.names):
+        asked = types.get(name)
+        if asked in (None, *TYPES):
+            column, found = _guess(dataset, reader, position, asked)
+        else:
+            column, found = Column(name, str(asked), "not a feature"), None
+        columns.append(column)
+        if found is not None:
+            values[name] = found
+    columns = _mark_counts(columns, values, types)
+    if dataset.matrix is not None and types.get(MATRIX) != "ignored":
+        names = [] if dataset.matrix_names is None else list(map(str, dataset.matrix_names))
+        width = counted(dataset.matrix.shape[1], "column")
+        columns.append(Column(MATRIX, "matrix", width, levels=names))
+        values[MATRIX] = dataset.matrix
+    return columns, values
+
+
+def read_columns(dataset: Dataset, reader: ValueReader, columns: list[Column]) -> Values:
+    """Read the feature columns of an earlier fit from new nodes."""
+    values, table = {}, dataset.table
+    positions = {name_key(name): position for position, name in enumerate(table.names)}
+    positions |= {name: position for position, name in enumerate(table.names)}
+    wanted = [column for column in columns if column.is_feature and column.type != "matrix"]
+    if absent := [c.name for c in wanted if not {c.name, name_key(c.name)} & positions.keys()]:
+        raise ValueError(
+            f"The model needs the columns {listed(absent)}, which {table.origin} lacks."
+        )
+    for column in wanted:
+        position = positions.get(column.name, positions.get(name_key(column.name), 0))
+        if column.type in ("category", "text"):
+            text, codes = categories_of(table.columns[position])
+            count = count_words if column.type == "text" else count_categories
+            values[column.name] = count(text, dataset.in_order(codes, -1), column.levels)[1]
+            if column.type == "category" and (unseen := set(text.to_pylist()) - {*column.levels}):
+                dataset.account.notes.append(
+                    f"Column {quoted(column.name)}: {listed(sorted(unseen), 3)} did not recur in "
+                    "the fit, and so count as blank."
+                )
+        else:
+            read = reader.days if column.type == "date" else reader.numbers
+            values[column.name] = dataset.in_order(read(position, insist=True))
+    if any(column.type == "matrix" for column in columns):
+        values[MATRIX] = _matrix_like(dataset, columns[-1])
+    return values
+
+
+def _matrix_like(dataset: Dataset, column: Column) -> Matrix:
+    """Arrange a new matrix's columns, if they have names, as those of the fit were."""
+    if dataset.matrix is None:
+        raise ValueError("The model was fitted with a matrix of features; new nodes need one too.")
+    names = [] if dataset.matrix_names is None else list(map(str, dataset.matrix_names))
+    if not (column.levels and names) or names == column.levels:
+        if (width := counted(dataset.matrix.shape[1], "column")) != column.reason:
+            raise ValueError(f"The new features have {width}, and the fitted {column.reason}.")
+        return dataset.matrix
+    places = positions_in(pa.array(names), pa.array(column.levels))
+    if (places < 0).all():
+        raise ValueError(f"None of the new features ({listed(names, 3)}) was in the fit.")
+    return dataset.matrix @ indicators(places, len(column.levels))
+
+
+def _guess(dataset: Dataset, reader: ValueReader, position: int, asked: str | None) -> Guess:
+    name, cells = dataset.table.names[position], dataset.table.columns[position]
+    if not _is_readable(cells.type):
+        return Column(name, "ignored", f"its type, {cells.type}, is not read"), None
+    if asked in ("number", "count", "date") or not (asked or _holds_codes(cells)):
+        for kind, read in (("number", reader.numbers), ("date", reader.days)):
+            if asked is not None and (asked == "date") != (kind == "date"):
+                continue
+            if (numbers := read(position, insist=asked is not None)) is not None:
+                column = _judge_numbers(name, numbers, kind, asked)
+                if column is None:
+                    break
+                dataset.account.blank_cells += int(np.isnan(numbers).sum()) * column.is_feature
+                return column, dataset.in_order(numbers) if column.is_feature else None
+    text, codes = categories_of(cells)
+    column, counts = _judge_text(dataset, name, text, dataset.in_order(codes, -1), asked)
+    dataset.account.blank_cells += int((codes < 0).sum()) * column.is_feature
+    return column, counts
+
+
+def _is_readable(kind: Any) -> bool:
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.types.is_integer(kind.value_type) or "string" in str(kind.value_type)
+    return not (pa.types.is_nested(kind) or "binary" in str(kind) or "extension" in str(kind))
+
+
+def _holds_codes(cells: Cells) -> bool:
+    """Tell whether cells are no amounts, even if they convert: 02134, True, or a categorical."""
+    if is_text(cells):
+        return bool(pc.any(pc.match_substring_regex(cells[:_SAMPLE], r"^ ?0\d+ ?$")).as_py())
+    kind = cells.type
+    return pa.types.is_boolean(kind) or pa.types.is_dictionary(kind) or pa.types.is_nested(kind)
+
+
+def _judge_numbers(name: str, numbers: np.ndarray, kind: str, asked: str | None) -> Column | None:
+    """Describe a column of numbers or dates; None if they are codes, to be read as text."""
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    if not high > low:
+        return Column(name, "ignored", "blank" if np.isnan(low) else "the same in every row")
+    if asked == "count" and low < 0:
+        raise ValueError(f"Column {quoted(name)} cannot be counts: it holds {low:g}.")
+    if asked is None and kind == "number" and low % 1 == high % 1 == 0:
+        if _CODE_NAME.search(name) and not np.nansum(numbers % 1):
+            return None
+        if high - low + 1 == len(numbers) >= 20 and len(np.unique(numbers // 1)) == len(numbers):
+            return Column(name, "ignored", "a running number")
+    return Column(name, asked or kind, f"from {show(low, kind)} to {show(high, kind)}")
+
+
+def _judge_text(
+    dataset: Dataset, name: str, text: pa.Array, codes: np.ndarray, asked: str | None
+) -> Guess:
+    n_filled = int((codes >= 0).sum())
+    if not n_filled or (len(text) == 1 and n_filled == len(dataset.table)):
+        return Column(name, "ignored", "the same in every row" if n_filled else "blank"), None
+    is_distinct = len(text) > max(n_filled / 2, 0.9 * min(n_filled, 20))
+    if asked is None and is_distinct and _repeats_ids(dataset, text, codes):
+        return Column(name, "ignored", "a copy of the ids"), None
+    kind = asked or ("text" if _is_prose(text, n_filled, is_distinct) else "category")
+    if asked is None and kind == "category" and is_distinct:
+        return Column(name, "ignored", "like an id: most values occur once"), None
+    levels, counts = (count_words if kind == "text" else count_categories)(text, codes)
+    if not levels:
+        return Column(name, "ignored", f"no {'word' if kind == 'text' else 'value'} recurs"), None
+    reason = f"{counted(len(levels), 'word' if kind == 'text' else 'value')}: {listed(levels, 3)}"
+    return Column(name, kind, reason, levels=levels), counts
+
+
+def _repeats_ids(dataset: Dataset, text: pa.Array, codes: np.ndarray) -> bool:
+    rows = np.flatnonzero(codes >= 0)[:_SAMPLE]
+    return bool(to_numpy(pc.equal(text.take(codes[rows]), dataset.ids.take(rows))).mean() > 0.9)
+
+
+def _is_prose(text: pa.Array, n_filled: int, is_distinct: bool) -> bool:
+    """Tell phrases and lists of tags from the names of categories, such as "New York"."""
+    sample = text[:: len(text) // _SAMPLE + 1]
+    n_breaks = to_numpy(pc.count_substring_regex(sample, rf"[\s;|,]+|{IDEOGRAPH}"))
+    if (n_breaks > 0).mean() < 0.25 or (len(text) <= _MAX_PLAIN_CATEGORIES and not is_distinct):
+        return False
+    are_tags = to_numpy(pc.match_substring_regex(sample, "[;|]")).mean() > 0.5
+    return bool(len(text) > n_filled / 10 or n_breaks.mean() > 2 or are_tags)
+
+
+def _mark_counts(columns: list[Column], values: Values, types: Mapping[str, str]) -> list[Column]:
+    """Find a wide table of words or genes: many columns of like size, and largely zero."""
+    numbers = {
+        c.name: values[c.name] for c in columns if c.type == "number" and c.name not in types
+    }
+    if len(numbers) < _MIN_COUNT_COLUMNS:
+        return columns
+    highs = {name: np.nanmax(cells) for name, cells in numbers.items() if not (cells < 0).any()}
+    sparse = [high for name, high in highs.items() if (numbers[name] == 0).mean() >= 0.25]
+    if len(sparse) < max(_MIN_COUNT_COLUMNS, len(numbers) / 2):
+        return columns
+    # An income beside word counts is no count, and columns in many units are no table of counts.
+    usual = np.quantile(sparse, 0.9)
+    limit = usual * (1 if usual == min(sparse) else 100)
+    if usual > 1e4 * np.quantile(sparse, 0.1):
+        return columns
+    return [replace(c, type="count") if highs.get(c.name, np.inf) <= limit else c for c in columns]
+
+
+def show(value: float, kind: str) -> str:
+    """Write a number, or a date in days since 1970, as a reader would."""
+    if kind == "date":
+        return str(np.datetime64(int(np.floor(value)), "D"))
+    if 1000 <= abs(value) < 1e15:
+        return f"{value:.0f}" if abs(value) < 1e4 else f"{value:,.0f}"
+    return f"{value:.3g}"

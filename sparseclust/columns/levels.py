@@ -1,0 +1,85 @@
+"""Text as categories, and as words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from sparseclust.columns.column import indicators
+from sparseclust.io.dataset import Dataset
+from sparseclust.io.table import Cells, as_text, distinct, positions_in, tidy, to_numpy
+from sparseclust.io.values import is_blank
+
+MAX_LEVELS = 20_000
+IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}]"  # written without spaces, so each is a word
+
+_BOOLEANS = pa.array(["true", "false", "yes", "no"])
+
+
+def categories_of(cells: Cells) -> tuple[pa.Array, np.ndarray]:
+    """Find a column's tidy, distinct values, sorted, and each row's place there; -1 if blank."""
+    if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
+        cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "; ")
+    written, codes = distinct(as_text(cells))
+    text = tidy(written.cast(pa.string()))
+    lower = pc.utf8_lower(text)
+    text = pc.if_else(pc.is_in(lower, _BOOLEANS), lower, text)  # spreadsheets write TRUE
+    levels = text.filter(pc.invert(is_blank(text))).unique().sort()
+    return levels, positions_in(text, levels)[codes]
+
+
+def categorical(dataset: Dataset, name: str) -> pd.Categorical:
+    """Read a column by name, as a category for each node."""
+    values, codes = categories_of(dataset.table.columns[dataset.table.find(name)])
+    return pd.Categorical.from_codes(dataset.in_order(codes, -1), values.to_pylist())
+
+
+def count_categories(
+    values: pa.Array, codes: np.ndarray, levels: list[str] | None = None
+) -> tuple[list[str], csr_array]:
+    """Mark each row's category among `levels`; by default, those that occur more than once."""
+    return _restrict(values, indicators(codes, len(values)), levels)
+
+
+def count_words(
+    texts: pa.Array, codes: np.ndarray, levels: list[str] | None = None
+) -> tuple[list[str], csr_array]:
+    """Count each row's words among `levels`; by default, those that more than one row has.
+
+    Only distinct texts are cut at spaces, and only distinct pieces meet a regular expression.
+    """
+    pieces, pieces_by_text = _tally(pc.utf8_split_whitespace(texts))
+    pieces = pc.replace_substring_regex(pc.utf8_lower(pieces), f"({IDEOGRAPH})", r" \1 ")
+    pieces = pc.replace_substring_regex(pieces, r"</?\w+/?>|&\w+;|\x1b\[[\d;]*m", " ")  # markup
+    words, words_by_piece = _tally(pc.split_pattern_regex(pieces, r"[^\pL\pM\pN_]+"))
+    is_word = pc.and_not(
+        pc.match_substring_regex(words, rf"..|\d|{IDEOGRAPH}"),
+        pc.is_in(words, pa.array(sorted(ENGLISH_STOP_WORDS))),
+    )
+    kept = np.flatnonzero(to_numpy(is_word))
+    counts = indicators(codes, len(texts)) @ (pieces_by_text @ words_by_piece[:, kept])
+    return _restrict(words.take(kept), counts, levels)
+
+
+def _tally(lists: Any) -> tuple[pa.Array, csr_array]:
+    """Count the distinct items of each list."""
+    items, columns = distinct(pa.chunked_array([lists.flatten()]))
+    parts = np.ones(len(columns), np.float32), columns, to_numpy(lists.offsets)
+    return items, csr_array(parts, shape=(len(lists), len(items)))
+
+
+def _restrict(
+    names: pa.Array, counts: csr_array, levels: list[str] | None
+) -> tuple[list[str], csr_array]:
+    """Keep the columns of `levels`, in that order."""
+    if levels is None:
+        n_rows = np.bincount(counts.indices, minlength=len(names))
+        ranked = pa.table({"n_rows": n_rows, "name": names}).filter(n_rows > 1)
+        ranked = ranked.sort_by([("n_rows", "descending"), ("name", "ascending")])
+        levels = ranked["name"][:MAX_LEVELS].to_pylist()
+    places = positions_in(names, pa.array(levels, pa.string()))
+    return levels, (counts @ indicators(places, len(levels))).sorted_indices()

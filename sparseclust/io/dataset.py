@@ -1,0 +1,250 @@
+"""All inputs, joined by id into one graph with one row for each node."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+
+from sparseclust.graph.pairs import graph_of_edges
+from sparseclust.io.account import Account, counted, listed, quoted
+from sparseclust.io.files import as_path
+from sparseclust.io.options import Reading
+from sparseclust.io.parts import Part, numbered
+from sparseclust.io.sources import read_parts
+from sparseclust.io.table import Table, positions_in, to_numpy
+from sparseclust.io.tables import split_sheet
+from sparseclust.validation import Matrix
+
+
+@dataclass
+class Dataset:
+    """Nodes in the order of their ids, or of their matrix, and all that is known about them."""
+
+    ids: pa.Array
+    index: pd.Index  # the ids again, of the type that the user gave them
+    account: Account
+    paths: list[Path]
+    graph: csr_array | None = None
+    table: Table = field(default_factory=lambda: Table("the input", [], []))
+    table_rows: np.ndarray | None = None  # each node's row in the table, or -1; None if in order
+    is_described: np.ndarray | None = None  # which nodes have a row in a table or a matrix
+    matrix: Matrix | None = None
+    matrix_names: np.ndarray | None = None
+    truth: np.ndarray | None = None
+    coordinates: np.ndarray | None = None
+    annotations: tuple[str, ...] = ()  # columns that are features only on request
+    is_numbered: bool = False  # whether the ids are mere row numbers
+
+    def in_order(self, values: Any, blank: Any = np.nan) -> Any:
+        """Arrange what was read from the table by node. Numbers move faster than their text."""
+        return _arranged(values, self.table_rows, blank)
+
+
+def read_dataset(
+    edges: Any, nodes: Any, features: Any, options: Reading, old_ids: pa.Array | None = None
+) -> Dataset:
+    """Read and join the arguments of `sparseclust.cluster`. Edges may also name `old_ids`."""
+    account = Account()
+    parts = read_parts(edges, nodes, features, options, account, old_ids)
+    if not parts:
+        raise ValueError("There is nothing to cluster: give edges, nodes or features.")
+    if sum(part.matrix is not None for part in parts[1:]) and parts[0].matrix is not None:
+        account.notes.append(f"The features of {parts[0].origin} give way to those given apart.")
+        parts[0].matrix = None
+    _name_numbered_rows(parts, account)
+    ids, positions = _unite(parts)
+    if not len(ids):
+        raise ValueError(f"{parts[0].origin} holds no nodes.")
+    paths = [split_sheet(path)[0] for path in map(as_path, (edges, nodes, features)) if path]
+    dataset = Dataset(ids, _index(ids, parts, positions), account, paths)
+    account.n_nodes = len(ids)
+    dataset.is_numbered = parts[0].is_numbered
+    for part, places in zip(parts, positions, strict=True):
+        _add_graph(dataset, part, places)
+        _add_rows(dataset, part, places)
+    return dataset
+
+
+def check_overlap(dataset: Dataset, is_known: np.ndarray) -> None:
+    """Count the ids that only the edges have, and refuse files that share no node."""
+    if dataset.graph is None or dataset.is_described is None or is_known.all():
+        return
+    is_linked = np.diff(dataset.graph.indptr) > 0
+    unknown, unlinked = dataset.ids.filter(~is_known), dataset.ids.filter(is_known & ~is_linked)
+    dataset.account.unknown_ids = len(unknown)
+    twins = positions_in(_loosely(unknown), _loosely(unlinked))
+    if is_linked.any() and not (is_known & is_linked).any():
+        raise ValueError(
+            f"No id in the edges ({listed(unknown, 3)}) is among the nodes "
+            f"({listed(unlinked, 3)}). Name the right columns with --id-column, --source and "
+            "--target."
+        )
+    if (has_twin := twins >= 0).any():
+        first = int(has_twin.argmax())
+        dataset.account.notes.append(
+            f"{counted(int(has_twin.sum()), 'unknown id')} may be misspelt, such as "
+            f"{quoted(unknown[first])} for {quoted(unlinked[twins[first]])}; they stay distinct."
+        )
+
+
+def _loosely(ids: pa.Array) -> pa.Array:
+    return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
+
+
+def _name_numbered_rows(parts: list[Part], account: Account) -> None:
+    """Give ids to rows that have none: those of a list of equal length, or numbers from 1."""
+    is_nameless = [part.is_numbered for part in parts]
+    for position, part in enumerate(parts):
+        others = [other for other in parts if other is not part]
+        if not is_nameless[position] or not others:
+            continue
+        named = [other for other, flag in zip(parts, is_nameless, strict=True) if not flag]
+        listing = next((other for other in named if other.lists_nodes), None)
+        if part.edges is not None:
+            _match_numbered_graph(part, listing, account)
+        elif listing is not None or not named:
+            _follow(part, listing or next(other for other in parts if other.lists_nodes))
+        else:
+            _number_like(part, named[0], account)
+
+
+def _match_numbered_graph(graph: Part, listing: Part | None, account: Account) -> None:
+    if listing is None or (positions_in(listing.ids, graph.ids) >= 0).all():
+        return
+    for first in (0, 1):
+        numbers = numbered(graph.origin, len(graph), first)
+        if (positions_in(numbers.ids, listing.ids) >= 0).all():
+            graph.ids, graph.own_ids = numbers.ids, numbers.own_ids
+            return
+    _follow(graph, listing)
+    account.notes.append(f"The rows of {graph.origin} are those of {listing.origin}, in order.")
+
+
+def _follow(part: Part, leader: Part) -> None:
+    if len(part) != len(leader):
+        raise ValueError(
+            f"{part.origin} has {counted(len(part), 'row')} without ids, but {leader.origin} has "
+            f"{counted(len(leader), 'node')}."
+        )
+    part.ids, part.own_ids, part.is_ordered = leader.ids, leader.own_ids, leader.is_ordered
+
+
+def _number_like(part: Part, edges: Part, account: Account) -> None:
+    for first in (0, 1):
+        numbers = numbered(part.origin, len(part), first)
+        if (positions_in(edges.ids, numbers.ids) >= 0).all():
+            part.ids, part.own_ids = numbers.ids, numbers.own_ids
+            account.notes.append(f"{part.origin}: the ids are row numbers, from {first}.")
+            return
+    strangers = edges.ids.filter(positions_in(edges.ids, part.ids) < 0)
+    raise ValueError(
+        f"The edges name {listed(strangers, 3)}, but {part.origin} has no column of such ids, nor "
+        f"are they numbers of its {counted(len(part), 'row')}. Do the files belong together?"
+    )
+
+
+def _unite(parts: list[Part]) -> tuple[pa.Array, list[np.ndarray]]:
+    """List all ids in an order that the order of rows cannot change, and place each part's."""
+    ids, positions = parts[0].ids, [np.arange(len(parts[0]))]
+    for part in parts[1:]:
+        places = positions_in(part.ids, ids).copy()
+        is_new = places < 0
+        places[is_new] = len(ids) + np.arange(is_new.sum())
+        ids = pa.concat_arrays([ids, part.ids.filter(is_new)])
+        positions.append(places)
+    if parts[0].is_ordered and len(ids) == len(parts[0]):
+        return ids, positions
+    keys = {"text": ids}
+    if pc.all(pc.ascii_is_decimal(ids)).as_py():  # 2 before 10
+        keys = {"length": pc.binary_length(ids), "text": ids}
+    order = to_numpy(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]))
+    ranks = np.empty(len(ids), np.int32)
+    ranks[order] = np.arange(len(ids))
+    return ids.take(order), [ranks[places] for places in positions]
+
+
+def _index(ids: pa.Array, parts: list[Part], positions: list[np.ndarray]) -> pd.Index:
+    """Give back the ids as the user's own objects, where those are known for all nodes."""
+    for part, places in zip(parts, positions, strict=True):
+        if part.own_ids is not None and len(part) == len(ids):
+            return pd.Index(part.own_ids[np.argsort(places)], name="id", tupleize_cols=False)
+    if all(part.own_ids is not None and part.own_ids.dtype.kind == "i" for part in parts):
+        return pd.Index(to_numpy(ids.cast(pa.int64())), name="id")
+    return pd.Index(pd.array(ids, pd.StringDtype("pyarrow")), name="id")
+
+
+def _add_graph(dataset: Dataset, part: Part, places: np.ndarray) -> None:
+    if part.edges is None:
+        return
+    sources, targets, weights = part.edges
+    if weights is not None and not (is_valid := np.isfinite(weights) & (weights >= 0)).all():
+        row = int(is_valid.argmin())
+        raise ValueError(
+            f"{part.origin}: the edge from {quoted(part.ids[sources[row]])} to "
+            f"{quoted(part.ids[targets[row]])} weighs {weights[row]}, but weights must be finite "
+            "and not negative."
+        )
+    dataset.graph, tally = graph_of_edges(
+        places[sources], places[targets], weights, len(dataset.ids)
+    )
+    vars(dataset.account).update(tally._asdict())
+    if part.is_ordered and 2 * tally.reciprocal_pairs == dataset.graph.nnz:
+        dataset.account.reciprocal_pairs = 0  # as in any symmetric matrix
+
+
+def _add_rows(dataset: Dataset, part: Part, places: np.ndarray) -> None:
+    rows = np.full(len(dataset.ids), -1)
+    rows[places] = np.arange(len(part))
+    order = None if np.array_equal(rows, np.arange(len(rows))) else rows
+    if part.table is not None or part.matrix is not None:
+        earlier = False if dataset.is_described is None else dataset.is_described
+        dataset.is_described = (rows >= 0) | earlier
+    if part.table is not None and part.table.columns:
+        _add_table(dataset, part.table, order)
+        dataset.annotations += tuple(part.table.names) * part.has_annotations
+    if part.matrix is not None:
+        if dataset.matrix is not None:
+            raise ValueError("Both nodes and features are matrices; only one of them can be.")
+        dataset.matrix = _arranged(part.matrix, order, np.nan)
+        dataset.matrix_names = part.matrix_names
+    if part.truth is not None:
+        dataset.truth = _arranged(part.truth, order, "")
+    if part.coordinates is not None:
+        dataset.coordinates = _arranged(np.asarray(part.coordinates, np.float64), order, np.nan)
+
+
+def _arranged(values: Any, rows: np.ndarray | None, blank: Any) -> Any:
+    if rows is None:
+        return values
+    picked, is_absent = values[rows], rows < 0
+    if isinstance(picked, csr_array):
+        picked.data[np.repeat(is_absent, np.diff(picked.indptr))] = 0
+        picked.eliminate_zeros()
+    else:
+        picked[is_absent] = blank
+    return picked
+
+
+def _add_table(dataset: Dataset, table: Table, rows: np.ndarray | None) -> None:
+    if not (earlier := dataset.table).columns:
+        dataset.table, dataset.table_rows = table, rows
+        return
+    if dataset.table_rows is not None:
+        earlier, dataset.table_rows = earlier.take(dataset.table_rows), None
+    table = table if rows is None else table.take(rows)
+    fresh = [column for column, name in enumerate(table.names) if name not in earlier.names]
+    if len(fresh) < len(table.names):
+        repeated = listed(name for name in table.names if name in earlier.names)
+        dataset.account.notes.append(f"{table.origin}: {repeated} came from {earlier.origin}.")
+    dataset.table = replace(
+        table,
+        origin=f"{earlier.origin} and {table.origin}",
+        names=earlier.names + [table.names[column] for column in fresh],
+        columns=earlier.columns + [table.columns[column] for column in fresh],
+        locate=lambda row: f"id {quoted(dataset.ids[row])}",
+    )

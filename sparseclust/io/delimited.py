@@ -1,0 +1,165 @@
+"""Delimited text: where the table in a file starts, and what separates its cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from sparseclust.io.account import counted, listed
+from sparseclust.io.table import Table
+
+_SEPARATORS = "\t;,| "  # on a tie the earlier wins: cells often hold commas and spaces
+_HEAD_ROWS = 200
+_END = "end of table"
+_REMARK = re.compile(r"\s*(?:[#%]|//|```|$)")  # if it does not fit the table
+_COMMENT = re.compile(r"\s*(?:[#%]+(?:\s|$)|%%)")  # even if it does; "#python" may be an id
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    width: int
+    first_line: int  # from 0
+    short_header: list[str] | None  # as R writes it, with no name above the row names
+
+
+def parse_table(text: str, origin: str, notes: list[str]) -> Table:
+    """Split text into columns of text. The header, if any, is still the first row."""
+    head = _head(text)
+    if "\0" in head[:8]:
+        raise ValueError(f"{origin} is not text, or is UTF-16 without its mark (see --encoding).")
+    separator = max(_SEPARATORS, key=lambda choice: _regularity(head, choice))
+    text = _without_padding(text, head, separator)
+    layout = _find_layout(_head(text), separator, origin, notes)
+    body = text[sum(map(len, islice(io.StringIO(_head(text), newline=""), layout.first_line))) :]
+    columns = _parse(body, layout, origin)
+    if layout.short_header:
+        ends_blank = not any(columns[-1][:_HEAD_ROWS].to_pylist())
+        names = [*layout.short_header, ""] if ends_blank else ["", *layout.short_header]
+        columns = [pa.chunked_array([[a], *b.chunks]) for a, b in zip(names, columns, strict=True)]
+
+    def locate(row: int) -> str:
+        lines = (line for line, cells in _rows(body, separator) if len(cells) == layout.width)
+        line = next(islice(lines, max(row - bool(layout.short_header), 0), None), 0)
+        return f"line {layout.first_line + line + 1}"
+
+    return Table(origin, [], columns, separator, locate)
+
+
+def _head(text: str) -> str:
+    """Give the first lines, whole."""
+    match = re.match(rf"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){{1,{_HEAD_ROWS}}}", text)
+    return match[0] if match else text
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Parse slowly, with the line on which each row starts: for the head, and for errors."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    line = 0
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num
+    except csv.Error:  # a cell of more than 128 kB, as after an unclosed quote
+        return
+
+
+def _content(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    """Parse the rows that are neither blank nor comments."""
+    rows = [row for row in _rows(text, separator) if "".join(row[1]).strip()]
+    comments = {line for line, cells in rows if _COMMENT.match(cells[0] + "x" * (len(cells) > 1))}
+    if separator == " ":
+        comments |= {line for line, cells in rows if not cells[0].strip("#%")}
+    return [row for row in rows if row[0] not in comments]
+
+
+def _regularity(head: str, separator: str) -> float:
+    """Measure the share of rows that a separator cuts into the same number of cells."""
+    rows = _content(_without_padding(head, head, separator), separator)
+    widths = Counter(len(cells) for _, cells in rows)
+    share = max((n for width, n in widths.items() if width > 1), default=0) / max(len(rows), 1)
+    # Names with spaces cut regularly too, so spaces must do clearly better to win.
+    return share * (0.6 if separator == " " else 1)
+
+
+def _without_padding(text: str, head: str, separator: str) -> str:
+    """Remove the blanks that align columns, and those that would hide an opening quote."""
+    if separator == " " and re.search(r"(?m)\t|  |^ | \r?$", head):
+        return re.sub(r"(?m)^ | (?=\r|$)", "", re.sub(r"[ \t]{2,}|\t", " ", text))
+    if f'{separator} "' in head or (f"{separator} " in head and '"' in text):
+        return re.sub(f'{re.escape(separator)} +"', f'{separator}"', text)
+    return text
+
+
+def _find_layout(head: str, separator: str, origin: str, notes: list[str]) -> _Layout:
+    rows = _content(head, separator)
+    if not rows:
+        raise ValueError(f"{origin} is empty.")
+    widths = Counter(len(cells) for _, cells in rows)
+    width = max(widths, key=lambda n: (n > 1 or len(widths) == 1, widths[n], n))
+    if widths[1] > max(2 * widths[width], 5):
+        width = 1
+    start = next(number for number, (_, cells) in enumerate(rows) if len(cells) == width)
+    above = [row for row in rows[:start] if not _REMARK.match(row[1][0] or "x")]
+    short_header = None
+    if above and len(last := above[-1][1]) > 1 and above[-1][0] + 1 == rows[start][0]:
+        if len(last) == width - 1 and not re.fullmatch(r"[-\d.]+", last[-1]):
+            short_header = above.pop()[1]
+        elif separator != " " or last[0].isdigit():  # no title, but a row that the rest differ from
+            return _Layout(separator, len(last), above[-1][0], None)
+    if titles := [separator.join(cells) for _, cells in above]:
+        notes.append(f"{origin}: skipped {listed(titles, 3)} above the table.")
+    return _Layout(separator, width, rows[start][0], short_header)
+
+
+def _parse(body: str, layout: _Layout, origin: str) -> list[pa.ChunkedArray]:
+    """Parse quickly, and refuse a ragged row or an unclosed quote with its line."""
+    names = [str(column) for column in range(layout.width)]
+    has_quotes = '"' in body
+    # An unclosed quote swallows all that follows without an error, and so would swallow this row.
+    end = "\n" + layout.separator.join([f'"{_END}"'] * layout.width) if has_quotes else ""
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer((body + end).encode()),
+            arrow_csv.ReadOptions(column_names=names, block_size=1 << 23),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator,
+                newlines_in_values=has_quotes,
+                invalid_row_handler=lambda row: _fate_of(row.text, layout.separator),
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise ValueError(_diagnose(body, layout, origin)) from error
+    if has_quotes and not (len(table) and table[-1][-1].as_py() == _END):
+        raise ValueError(_diagnose(body, layout, origin))
+    return table[: len(table) - has_quotes].columns
+
+
+def _fate_of(misfit: str, separator: str) -> str:
+    """Decide on a row with too few or too many cells."""
+    is_remark = _REMARK.match(misfit) and (_COMMENT.match(misfit) or separator not in misfit)
+    is_blank = not misfit.replace(separator, "").strip()
+    return "skip" if is_remark or is_blank or (separator == " " and misfit[0] in "#%") else "error"
+
+
+def _diagnose(body: str, layout: _Layout, origin: str) -> str:
+    line, fault = 0, "a quote is never closed. Close it, or double it if it is part of the text"
+    for line, cells in _rows(body, layout.separator):  # noqa: B007
+        text = layout.separator.join(cells)
+        if len(cells) != layout.width and text and _fate_of(text, layout.separator) == "error":
+            if "\n" not in text:
+                fault = (
+                    f"{counted(len(cells), 'cell')}, where the table has {layout.width}. The file "
+                    f"may be cut short, or a value that holds {layout.separator!r} may lack quotes"
+                )
+            break
+    return f"{origin}, line {layout.first_line + line + 1}: {fault}."

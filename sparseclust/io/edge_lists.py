@@ -1,0 +1,227 @@
+"""Tables of edges."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparseclust.io.account import Account, counted, listed, quoted
+from sparseclust.io.headers import WEIGHT_NAMES, find_ends
+from sparseclust.io.options import Reading
+from sparseclust.io.parts import Edges, Part, from_adjacency
+from sparseclust.io.table import Cells, Table, as_text, distinct, positions_in, tidy, to_numpy
+from sparseclust.io.values import ValueReader
+
+_SAMPLE_ROWS = 1000
+_FIRST_TIMESTAMP = 1e8  # seconds since 1970, from 1973 on
+_MAX_EXACT_FLOAT = 2.0**53
+
+
+def read_edge_list(
+    table: Table, node_ids: pa.Array | None, options: Reading, account: Account
+) -> Part:
+    """Interpret a table, whose header is settled, as one edge a row."""
+    if not len(table):
+        raise ValueError(f"{table.origin} has no edges below its header.")
+    if options.source is None and (grid := _as_grid(table, options, account)) is not None:
+        return grid
+    if len(table.columns) < 2:
+        raise ValueError(
+            f"{table.place(0)}: an edge list needs two columns, parted by commas, semicolons, "
+            "tabs, bars or spaces."
+        )
+    ends = _choose_ends(table, node_ids, options, account)
+    ids, codes, are_integers = _intern(table, ends, account)
+    sources, targets = codes[: len(table)], codes[len(table) :]
+    weights = _read_weights(table, ends, sources, targets, options, account)
+    part = Part(table.origin, ids, Edges(sources, targets, weights), lists_nodes=False)
+    _drop_non_edges(part, node_ids, account)
+    if are_integers:
+        part.own_ids = to_numpy(part.ids.cast(pa.int64()))
+    return part
+
+
+def ids_of(table: Table, column: int) -> Cells:
+    """Take a column of ids, unless floats have already cost them their last digits."""
+    cells = table.columns[column]
+    if pa.types.is_floating(cells.type):
+        limit = _MAX_EXACT_FLOAT if pa.types.is_float64(cells.type) else 2.0**24
+        if pc.any(pc.greater_equal(pc.abs(cells), limit)).as_py():
+            raise ValueError(
+                f"{table.origin}: the ids in {quoted(table.label(column))} are floats, too long to "
+                "be exact. Load them as text, or pass the path of their file."
+            )
+    return cells
+
+
+def _as_grid(table: Table, options: Reading, account: Account) -> Part | None:
+    """Recognise an adjacency matrix that was saved as a table, with or without names."""
+    n_rows, n_columns = len(table), len(table.columns)
+    if n_rows < 4 or n_columns - n_rows not in (0, 1):
+        return None
+    has_names = n_columns > n_rows
+    names = tidy(as_text(table.columns[0])).to_pylist() if has_names else table.names
+    if has_names and sorted(names) != sorted(table.names[1:]):
+        return None
+    if not has_names and find_ends(names):
+        return None
+    reader = ValueReader(table, options, account.notes)
+    order = map(table.find, names) if has_names else range(n_columns)
+    columns = [values for column in order if (values := reader.numbers(column)) is not None]
+    if len(columns) < n_rows:
+        return None
+    part = from_adjacency(table.origin, np.nan_to_num(np.column_stack(columns)))
+    if all(names) and len(set(names)) == n_rows:
+        part.ids, part.own_ids, part.is_ordered = pa.array(names), None, False
+    account.notes.append(f"{table.origin} was read as an adjacency matrix.")
+    return part
+
+
+def _choose_ends(
+    table: Table, node_ids: pa.Array | None, options: Reading, account: Account
+) -> tuple[int, int]:
+    if options.source is not None and options.target is not None:
+        return table.find(options.source), table.find(options.target)
+    if ends := find_ends(table.names):
+        return ends
+    if table.named(["id", "nodeid"]) and node_ids is None and not _share_values(table):
+        raise ValueError(
+            f"{table.origin} has a column of ids and no two that look like the ends of edges. If "
+            "it lists nodes, pass it as --nodes (nodes= in Python); else use --source and --target."
+        )
+    # An unnamed column among named ones numbers the rows, as does an edge's own "id".
+    aside = {*table.named([*WEIGHT_NAMES, "id", "edgeid", "index", *[""] * any(table.names)])}
+    order = sorted(range(min(len(table.columns), 50)), key=aside.__contains__)
+    if node_ids is not None and len(order) > 2:
+        samples = {column: tidy(as_text(table.columns[column][:_SAMPLE_ROWS])) for column in order}
+        fits = {
+            i: (positions_in(cells, node_ids) >= 0).mean() > 0.5 for i, cells in samples.items()
+        }
+        order.sort(key=lambda column: not fits[column])
+    first, second = sorted(order[:2])
+    if len(order) > 2 and (any(table.names) or second > 1):
+        account.notes.append(
+            f"{table.origin}: edges join {quoted(table.label(first))} and "
+            f"{quoted(table.label(second))}; --source and --target name other columns."
+        )
+    return first, second
+
+
+def _share_values(table: Table) -> bool:
+    """Tell whether the first two columns beside the id have values in common, as ends do."""
+    others = [cells for i, cells in enumerate(table.columns) if i not in table.named(["id"])]
+    if len(others) < 2:
+        return False
+    first, second = (as_text(cells[: 100 * _SAMPLE_ROWS]).unique() for cells in others[:2])
+    return bool((positions_in(first, second) >= 0).mean() > 0.1)
+
+
+def _intern(
+    table: Table, ends: tuple[int, int], account: Account
+) -> tuple[pa.Array, np.ndarray, bool]:
+    """Find the distinct ids of both ends. All tidying is done on those, and not on each row."""
+    first, second = (ids_of(table, column) for column in ends)
+    are_integers = pa.types.is_integer(first.type) and pa.types.is_integer(second.type)
+    if first.type != second.type or pa.types.is_dictionary(first.type):
+        first, second = (as_text(cells).cast(pa.large_string()) for cells in (first, second))
+    written, codes = distinct(pa.chunked_array(first.chunks + second.chunks))
+    written = as_text(written).cast(pa.string())
+    tidied = without_points(tidy(written), table.origin, account.notes)
+    if tidied.equals(written):
+        return written, codes, are_integers and first.type != pa.uint64()
+    ids, merged = distinct(pa.chunked_array([tidied]))
+    return ids, merged[codes], False
+
+
+def without_points(ids: pa.Array, origin: str, notes: list[str]) -> pa.Array:
+    """Undo what a blank does to a column of whole numbers in pandas, which then writes 12.0."""
+    if not pc.any(has_point := pc.ends_with(ids, ".0")).as_py():
+        return ids
+    if not pc.all(pc.match_substring_regex(ids, r"^(-?\d{1,15}(\.0)?)?$")).as_py():
+        return ids
+    notes.append(f"{origin}: ids such as {quoted(ids.filter(has_point)[0])} lose their '.0'.")
+    return pc.replace_substring(ids, ".0", "")
+
+
+def _read_weights(
+    table: Table,
+    ends: tuple[int, int],
+    sources: np.ndarray,
+    targets: np.ndarray,
+    options: Reading,
+    account: Account,
+) -> np.ndarray | None:
+    reader = ValueReader(table, options, account.notes)
+    others = [column for column in range(len(table.columns)) if column not in ends]
+    if isinstance(options.weight, str):
+        column = table.find(options.weight)
+    else:
+        named = [i for name in WEIGHT_NAMES for i in table.named([name]) if i in others]
+        unnamed = others[:1] if not any(table.names) and _are_weights(reader, others) else []
+        if options.weight is False or not named + unnamed:
+            if options.weight is None and (unused := [i for i in others if table.names[i]]):
+                account.notes.append(
+                    f"{table.origin}: all edges weigh 1, and {listed(map(table.label, unused))} "
+                    "went unused; --weight names a column of weights."
+                )
+            return None
+        column = (named + unnamed)[0]
+    if column not in table.named(["weight"]) and options.weight is None:
+        account.notes.append(f"{table.origin}: the weights are {quoted(table.label(column))}.")
+    weights = reader.required_numbers(column)
+    if (is_negative := weights < 0).any():
+        row = int(is_negative.argmax())
+        raise ValueError(
+            f"{table.place(row)}: the weight {weights[row]:g} is negative. Remove such edges, or "
+            "ignore all weights with --unweighted (weight=False in Python)."
+        )
+    if (is_blank := np.isnan(weights)).any():
+        usual = 1.0 if is_blank.all() else float(np.median(weights[~is_blank]))
+        if n_blank := int((is_blank & (sources != targets)).sum()):
+            account.notes.append(
+                f"{table.origin}: {counted(n_blank, 'blank weight')} set to the median, {usual:g}."
+            )
+        weights = np.where(is_blank, usual, weights)
+    return weights
+
+
+def _are_weights(reader: ValueReader, others: list[int]) -> bool:
+    """Tell whether the third column of a list without a header is numbers, and not times."""
+    if not others:
+        return False
+    values = ValueReader(reader.table, Reading(decimal=reader.decimal), []).numbers(others[0])
+    if values is not None and np.fmin.reduce(values) < _FIRST_TIMESTAMP:
+        return True
+    reader.notes.append(f"{reader.table.origin}: column 3 holds no weights; all edges weigh 1.")
+    return False
+
+
+def _drop_non_edges(part: Part, node_ids: pa.Array | None, account: Account) -> None:
+    """Drop rows with a blank end, and edges that were turned off by a "#" before them."""
+    assert part.edges is not None
+    sources, targets, weights = part.edges
+    is_blank, is_off = to_numpy(pc.equal(part.ids, "")), _commented_out(part, node_ids)
+    if not (is_blank.any() or is_off.any()):
+        return
+    account.incomplete_edges += int((is_blank[sources] != is_blank[targets]).sum())
+    if n_off := int(is_off[sources].sum()):
+        account.notes.append(f"{part.origin}: skipped {counted(n_off, 'row')} starting with '#'.")
+    is_node = np.zeros(len(part), bool)
+    is_node[sources] = is_node[targets[~is_off[sources]]] = True
+    is_node &= ~(is_blank | is_off)
+    rows, renumbered = is_node[sources] & is_node[targets], np.cumsum(is_node) - 1
+    weights = None if weights is None else weights[rows]
+    part.edges = Edges(renumbered[sources[rows]], renumbered[targets[rows]], weights)
+    part.ids = part.ids.filter(is_node)
+
+
+def _commented_out(part: Part, node_ids: pa.Array | None) -> np.ndarray:
+    """Mark ids such as "#a" beside "a", or among numbers. A hashtag is an id like any other."""
+    assert part.edges is not None
+    is_marked = to_numpy(pc.starts_with(part.ids, "#"))
+    if not is_marked.any() or is_marked[part.edges.targets].any():
+        return np.zeros_like(is_marked)
+    if node_ids is not None:
+        is_marked &= positions_in(part.ids, node_ids) < 0
+    has_twin = positions_in(pc.utf8_ltrim(part.ids, "# "), part.ids) >= 0
+    are_numbers = to_numpy(pc.ascii_is_decimal(part.ids))[part.edges.sources].mean() > 0.5
+    return is_marked & (has_twin | are_numbers)

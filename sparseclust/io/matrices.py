@@ -1,0 +1,153 @@
+"""Graphs and features as matrices: npz, npy, mat and Matrix Market files, and lists in JSON."""
+
+import json
+from collections.abc import Callable, Mapping
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import io, sparse
+
+from sparseclust.io.account import listed, quoted
+from sparseclust.io.files import format_of, read_bytes, read_text, reading
+from sparseclust.io.options import Reading
+from sparseclust.io.parts import Part, numbered
+from sparseclust.io.table import as_text, distinct, tidy, to_numpy
+from sparseclust.validation import check_matrix
+
+_MEMBERS = {
+    "graph": ("adj", "adj_matrix", "adjacency", "a", "w", "network", "graph", "edge_index"),
+    "features": ("attr", "attr_matrix", "features", "fea", "attributes", "x", "node_attr"),
+    "truth": ("labels", "label", "gnd", "y", "node_label", "classes"),
+    "coordinates": ("coords", "coordinates", "spatial", "pos"),
+    "ids": ("node_names", "ids"),
+    "class_names": ("class_names",),
+    "feature_names": ("attr_names", "feature_names"),
+}
+_ONLY = "only"
+
+
+def read_members(path: Path, role: str) -> dict[str, Any]:
+    """Read a file's arrays by what they are. One without a telling name serves as `role`."""
+    name, load = MATRIX_FORMATS[format_of(path)]
+    with reading(path, name):
+        content = load(path)
+        keys = {key.lower(): key for key in content}
+        found = {
+            kind: content[next(keys[key] for key in choices if key in keys)]
+            for kind, choices in _MEMBERS.items()
+            if keys.keys() & set(choices)
+        }
+        if len(content) == 1 and role not in found:
+            return {role: next(iter(content.values()))}
+    if role not in found and "features" not in found:
+        raise ValueError(
+            f"{path} has no {role} under a usual name ({listed(_MEMBERS[role])}); it holds "
+            f"{listed(content)}."
+        )
+    return found
+
+
+def from_features(origin: str, features: Any) -> Part:
+    """Take a matrix of features, whose rows have no ids."""
+    if not sparse.issparse(features) and np.ndim(features) == 1:
+        features = np.reshape(features, (-1, 1))
+    part = numbered(origin, np.shape(features)[0], is_ordered=True)
+    part.matrix = check_matrix(features, origin, allow_missing=True)
+    return part
+
+
+def from_lists(origin: str, lists: Any) -> Part:
+    """Take the ids of each node's features: a list of lists, or a mapping from nodes to lists."""
+    try:
+        items = pa.array(list(lists.values()) if isinstance(lists, Mapping) else lists)
+        rows, items = to_numpy(pc.list_parent_indices(items)), pc.list_flatten(items)
+        names, columns = distinct(pa.chunked_array([as_text(items)]))
+    except (pa.ArrowException, TypeError) as error:
+        raise ValueError(
+            f'{origin} must give each node a list of one kind of ids, as in {{"node": [3, 17]}}.'
+        ) from error
+    if pa.types.is_floating(items.type):  # no ids, but a vector for each node
+        if len(set(np.bincount(rows, minlength=len(lists)))) > 1:
+            raise ValueError(f"{origin} holds lists of fractions that differ in length.")
+        part = from_features(origin, to_numpy(items).reshape(len(lists), -1))
+    else:
+        order = to_numpy(pc.sort_indices(names))
+        entries = np.ones(len(rows), np.float32), (rows, np.argsort(order)[columns])
+        part = from_features(origin, sparse.csr_array(entries, (len(lists), len(names))))
+        part.matrix_names = to_numpy(names.take(order)).astype(str)
+    if isinstance(lists, Mapping):
+        part.ids = tidy(pa.array(list(map(str, lists))))
+        part.own_ids, part.is_ordered = None, False
+    return part
+
+
+def read_lists(path: Path, options: Reading) -> Part:
+    """Read `from_lists` from a JSON file."""
+    text = read_text(path, options.encoding)
+    with reading(path, "JSON"):
+        lists = json.loads(text, object_pairs_hook=_distinct_keys)
+    return from_lists(str(path), lists)
+
+
+def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(content := dict(pairs)) < len(pairs):
+        keys, counts = np.unique([key for key, _ in pairs], return_counts=True)
+        raise ValueError(f"the id {quoted(keys[counts.argmax()])} is given twice.")
+    return content
+
+
+def _load_npz(path: Path) -> dict[str, Any]:
+    with np.load(BytesIO(read_bytes(path)), allow_pickle=False) as file:
+        if "format" in file and "shape" in file:
+            return {_ONLY: sparse.load_npz(path)}
+        content, pickled = {}, []
+        for key in file:
+            try:
+                content[key] = file[key]
+            except ValueError:
+                pickled.append(key)
+    for prefix in [key.removesuffix("_indptr") for key in content if key.endswith("_indptr")]:
+        *parts, shape = (
+            content.pop(f"{prefix}_{x}") for x in ("data", "indices", "indptr", "shape")
+        )
+        content[prefix] = sparse.csr_array(tuple(parts), shape=tuple(shape))
+    if needed := {*pickled} & {*_MEMBERS["graph"], *_MEMBERS["features"], "arr_0"}:
+        raise ValueError(
+            f"{listed(sorted(needed))} are pickled, and a pickle could run code. If you trust the "
+            "file, load it yourself and pass its matrices."
+        )
+    return content
+
+
+def _load_npy(path: Path) -> dict[str, Any]:
+    return {_ONLY: np.load(BytesIO(read_bytes(path)), allow_pickle=False)}
+
+
+def _load_mat(path: Path) -> dict[str, Any]:
+    try:
+        content = io.loadmat(BytesIO(read_bytes(path)))
+    except NotImplementedError as error:
+        raise ValueError("version 7.3 is not read; in MATLAB, save it with '-v7'.") from error
+    return {key: value for key, value in content.items() if not key.startswith("__")}
+
+
+def _load_matrix_market(path: Path) -> dict[str, Any]:
+    content = read_bytes(path)
+    if len(content[:200].splitlines()[0].split()) < 5:
+        raise ValueError(
+            "its first line is incomplete. It must say what the file holds, as in "
+            "'%%MatrixMarket matrix coordinate pattern symmetric'."
+        )
+    return {_ONLY: io.mmread(BytesIO(content))}
+
+
+MATRIX_FORMATS: dict[str, tuple[str, Callable[[Path], dict[str, Any]]]] = {
+    ".npz": ("npz", _load_npz),
+    ".npy": ("npy", _load_npy),
+    ".mat": ("a MATLAB file", _load_mat),
+    ".mtx": ("Matrix Market", _load_matrix_market),
+}

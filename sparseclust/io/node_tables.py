@@ -1,0 +1,130 @@
+"""Tables with a row for each node."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparseclust.io.account import Account, counted, quoted
+from sparseclust.io.edge_lists import ids_of, without_points
+from sparseclust.io.headers import ID_NAMES
+from sparseclust.io.options import Reading
+from sparseclust.io.parts import Part, numbered
+from sparseclust.io.table import Table, as_text, distinct, positions_in, tidy, to_numpy
+
+_SAMPLE_ROWS = 2000
+_FIRST_COLUMNS = 12
+
+
+def read_node_table(
+    table: Table, linked_ids: pa.Array | None, options: Reading, account: Account
+) -> Part:
+    """Split a table, whose header is settled, into its ids and its other columns.
+
+    `linked_ids`, some ids from the graph, show which column holds ids. Without one, the rows are
+    numbered.
+    """
+    if not len(table):
+        raise ValueError(f"{table.origin} has no rows below its header.")
+    column = _choose_id_column(table, linked_ids, options)
+    if column is None:
+        return numbered(table.origin, len(table), table=_others(table, None), is_ordered=True)
+    if column not in table.named(ID_NAMES[:5]) and options.id_column is None:
+        account.notes.append(f"{table.origin}: the ids are {quoted(table.label(column))}.")
+    cells = ids_of(table, column)
+    ids = tidy(as_text(cells).cast(pa.string()).combine_chunks())
+    ids = without_points(ids, table.origin, account.notes)
+    if (is_blank := to_numpy(pc.equal(ids, ""))).any():
+        _note_rows_without_id(table.take(np.flatnonzero(is_blank)), account)
+        table, ids = table.take(np.flatnonzero(~is_blank)), ids.filter(~is_blank)
+    _refuse_repeats(table, ids)
+    part = Part(table.origin, ids, table=_others(table, column))
+    if pa.types.is_integer(cells.type):
+        part.own_ids = to_numpy(ids.cast(cells.type))
+    return part
+
+
+def _others(table: Table, id_column: int | None) -> Table:
+    """Keep the columns that say something about the nodes: not their ids, nor an unnamed index."""
+    is_index = any(table.names) and not table.names[0]
+    others = [i for i in range(is_index, len(table.columns)) if i != id_column]
+    if not any(table.names):
+        return table.select(others)
+    return replace(table.select(others), names=_distinct_names(list(map(table.label, others))))
+
+
+def _distinct_names(names: list[str]) -> list[str]:
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names):
+        seen[name] = seen.get(name, 0) + 1
+        if seen[name] > 1:
+            names[position] = f"{name} ({seen[name]})"
+    return names
+
+
+def _choose_id_column(table: Table, linked_ids: pa.Array | None, options: Reading) -> int | None:
+    if options.id_column is not None:
+        return table.find(options.id_column)
+    named = [column for name in ID_NAMES for column in table.named([name])]
+    n_columns = len(table.columns)
+    rest = [*range(min(n_columns, _FIRST_COLUMNS)), n_columns - 1]
+    rest.sort(key=lambda column: not table.names[column])  # an unnamed index is the last resort
+    candidates = (
+        column
+        for column in dict.fromkeys(named + rest)
+        if column in table.named(ID_NAMES[:5]) or _could_be_ids(table, column)
+    )
+    if linked_ids is None or not len(linked_ids):
+        return next((i for i in candidates if i in named or _leads(table, i)), None)
+    best, best_share = None, 0.0
+    for column in candidates:
+        ids = without_points(tidy(as_text(table.columns[column])).combine_chunks(), "", [])
+        share = (positions_in(ids, linked_ids) >= 0).sum() / len(linked_ids)
+        if share > 1.5 * best_share or (best is None and column in named):  # names break near ties
+            best, best_share = column, share
+        if best_share > (0 if best in table.named(ID_NAMES[:5]) else 2 / 3):
+            break
+    return best
+
+
+def _could_be_ids(table: Table, column: int) -> bool:
+    """Tell whether a column's first cells are nearly all different, and no fractions."""
+    cells = table.columns[column][:_SAMPLE_ROWS]
+    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
+        return False
+    text = tidy(as_text(cells))
+    text = text.filter(pc.not_equal(text, ""))
+    n_fractions = pc.sum(pc.match_substring_regex(text, r"^-?\d*[.,]\d*[1-9]\d*([eE].*)?$")).as_py()
+    is_distinct = len(text.unique()) >= min(0.9 * len(text), len(text) - 1)
+    return bool(len(text) > len(cells) / 2 and is_distinct and n_fractions < len(text) / 2)
+
+
+def _leads(table: Table, column: int) -> bool:
+    """With no edges to go by, trust only a first column of words, or one named like ids."""
+    label = table.label(column)
+    if label.lower().endswith(("_id", " id")) or label.endswith(("Id", "ID")):
+        return True
+    text = as_text(table.columns[column][:_SAMPLE_ROWS])
+    is_worded = pc.all(pc.match_substring_regex(text, r"^[^\d.+-]|\pL\pL|^$")).as_py()
+    return column == 0 and (is_worded or (any(table.names) and not table.names[0]))
+
+
+def _note_rows_without_id(rows: Table, account: Account) -> None:
+    filled = [to_numpy(pc.not_equal(tidy(as_text(cells)), "")) for cells in rows.columns[:50]]
+    if (has_content := np.any(filled, axis=0)).any():
+        account.notes.append(
+            f"{rows.place(int(has_content.argmax()))}: skipped "
+            f"{counted(int(has_content.sum()), 'row')} without an id."
+        )
+
+
+def _refuse_repeats(table: Table, ids: pa.Array) -> None:
+    values, codes = distinct(pa.chunked_array([ids]))
+    if len(values) < len(ids):
+        row = int((codes != np.arange(len(codes))).argmax())  # codes count up until a repeat
+        raise ValueError(
+            f"{table.place(row)}: the id {quoted(ids[row])} is already on "
+            f"{table.locate(int(codes[row]))}. Each node needs one row; if another column holds "
+            "the ids, name it with --id-column."
+        )

@@ -1,0 +1,105 @@
+"""Each argument of a call, read by the reader that suits it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sparseclust.io.account import Account
+from sparseclust.io.edge_lists import read_edge_list
+from sparseclust.io.files import as_path, check_readable, format_of
+from sparseclust.io.graphs import GRAPH_FORMATS, read_graph_file, read_graph_object
+from sparseclust.io.headers import find_ends, settle_header
+from sparseclust.io.matrices import (
+    MATRIX_FORMATS,
+    from_features,
+    from_lists,
+    read_lists,
+    read_members,
+)
+from sparseclust.io.node_tables import read_node_table
+from sparseclust.io.options import Reading
+from sparseclust.io.parts import Part
+from sparseclust.io.table import Table, as_text, tidy
+from sparseclust.io.tables import is_frame, read_table
+
+_SAMPLE_ROWS = 2000
+
+
+def read_parts(
+    edges: Any, nodes: Any, features: Any, options: Reading, account: Account, old_ids: Any
+) -> list[Part]:
+    """Read the graph, then the node table, then the features; any of them may be None.
+
+    The two tables are read in step, as each shows where the other holds its ids.
+    """
+    graph = None if edges is None else _open_graph(edges, options, account)
+    linked = None if graph is None else _some_ids(graph)
+    described = []
+    if nodes is not None:
+        described.append(_read_nodes(nodes, "nodes", linked, options, account))
+    if features is not None:
+        linked = _some_ids(described[0]) if described else linked
+        described.append(_read_nodes(features, "features", linked, options, account))
+    if isinstance(graph, Table):
+        lists = [part.ids for part in described if not part.is_numbered]
+        lists += [] if old_ids is None else [old_ids]
+        known = pa.concat_arrays(lists) if lists else None
+        table = settle_header(graph, "edges", known, options, account.notes)
+        graph = read_edge_list(table, known, options, account)
+    return described if graph is None else [graph, *described]
+
+
+def _open_graph(source: Any, options: Reading, account: Account) -> Table | Part:
+    path = as_path(source)
+    if path is not None and format_of(path) in GRAPH_FORMATS:
+        check_readable(path)
+        return read_graph_file(path, options, account.notes)
+    if _is_list_of_edges(source):
+        source = pd.DataFrame(source).rename(columns={0: "source", 1: "target", 2: "weight"})
+    if path is not None or is_frame(source):
+        return read_table(source, "edges", options, account.notes)
+    return read_graph_object(source, options, account.notes)
+
+
+def _is_list_of_edges(source: Any) -> bool:
+    """Recognise tuples of two ids and perhaps a weight, and arrays of text."""
+    if isinstance(source, np.ndarray):
+        return source.dtype.kind in "UO" and source.ndim == 2
+    if not (isinstance(source, list | tuple) and source and isinstance(source[0], list | tuple)):
+        return False
+    return len(source[0]) in (2, 3) and (
+        isinstance(source[0], tuple) or isinstance(source[0][0], str)
+    )
+
+
+def _some_ids(source: Table | Part) -> pa.Array:
+    """Sample the ids of a part, or the cells that may be ids in a table of edges."""
+    if isinstance(source, Part):
+        return source.ids[:: len(source) // _SAMPLE_ROWS + 1]
+    ends = find_ends(source.names or source.row(0)) if len(source) else None
+    columns = [source.columns[end] for end in ends] if ends else source.columns[:3]
+    start = 0 if source.names else 1  # which may be a header
+    samples = [tidy(as_text(cells[start:_SAMPLE_ROWS])).cast(pa.string()) for cells in columns]
+    ids = pa.chunked_array([chunk for cells in samples for chunk in cells.chunks], pa.string())
+    return ids.unique()
+
+
+def _read_nodes(
+    source: Any, role: str, linked: pa.Array | None, options: Reading, account: Account
+) -> Part:
+    path = as_path(source)
+    if path is not None and format_of(path) in (*MATRIX_FORMATS, ".json"):
+        check_readable(path)
+        if format_of(path) == ".json":
+            return read_lists(path, options)
+        return from_features(str(path), read_members(path, "features")["features"])
+    if path is not None or is_frame(source):
+        table = read_table(source, role, options, account.notes)
+        table = settle_header(table, role, linked, options, account.notes)
+        return read_node_table(table, linked, options, account)
+    if isinstance(source, Mapping):
+        return from_lists(f"the {role}", source)
+    return from_features(f"the {role}", source)

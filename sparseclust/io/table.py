@@ -1,0 +1,160 @@
+"""Columns of cells, which know where in their file each row was."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparseclust.io.account import listed, quoted
+
+Cells: TypeAlias = pa.ChunkedArray
+
+
+def name_key(name: object) -> str:
+    """Reduce a column name to what matters when names are compared."""
+    return " ".join(str(name).casefold().split())
+
+
+def bare_name(name: str) -> str:
+    """Keep only a name's letters and digits, so that ``Node ID`` equals ``node_id``."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of equal length. Those from text files hold text, with "" for a blank."""
+
+    origin: str
+    names: list[str]  # empty while the header is undecided; "" for a column without a name
+    columns: list[Cells]
+    separator: str = ","
+    locate: Callable[[int], str] = field(default=lambda row: f"row {row + 1}", repr=False)
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    def place(self, row: int) -> str:
+        """Name the file and line of a row, for a message."""
+        return f"{self.origin}, {self.locate(row)}"
+
+    def label(self, column: int) -> str:
+        """Name a column, by its number if it has no name."""
+        return self.names[column] or f"column {column + 1}"
+
+    def row(self, row: int) -> list[str]:
+        """Give the cells of one row, as trimmed text."""
+        return [str(column[row].as_py() or "").strip() for column in self.columns]
+
+    def find(self, name: str) -> int:
+        """Find a column by name in any letter case, or by number from 1, or from the end."""
+        keys = [name_key(self.label(column)) for column in range(len(self.names))]
+        if name in self.names:
+            return self.names.index(name)
+        if name_key(name) in keys:
+            return keys.index(name_key(name))
+        if re.fullmatch(r"-?[1-9]\d*", str(name)) and abs(int(name)) <= len(keys):
+            return (int(name) - (int(name) > 0)) % len(keys)
+        known = listed(map(self.label, range(len(keys))), 12)
+        raise ValueError(f"{self.origin} has no column {quoted(name)}; it has {known}.")
+
+    def named(self, choices: Collection[str]) -> list[int]:
+        """Find the columns whose bare names are among `choices`."""
+        return [column for column, name in enumerate(self.names) if bare_name(name) in choices]
+
+    def skip(self, count: int) -> "Table":
+        """Leave out the first rows."""
+        locate, columns = self.locate, [column[count:] for column in self.columns]
+        return replace(self, columns=columns, locate=lambda row: locate(row + count))
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Pick rows; -1 gives a blank one."""
+        locate, positions = self.locate, pa.array(rows, mask=rows < 0)
+        columns = [column.take(positions) for column in self.columns]
+        return replace(self, columns=columns, locate=lambda row: locate(int(rows[row])))
+
+    def select(self, columns: list[int]) -> "Table":
+        """Pick columns, which keep the labels that they had."""
+        names = [self.label(column) for column in columns]
+        return replace(self, names=names, columns=[self.columns[column] for column in columns])
+
+
+def is_text(cells: Any) -> bool:
+    """Tell whether a column holds strings."""
+    return cells.type in (pa.string(), pa.large_string())
+
+
+def as_text(cells: Any) -> Any:
+    """Write a column as text, with "" for a blank, and whole floats without a point."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+        if pc.all(pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 1e18))).as_py():
+            cells = cells.cast(pa.int64(), safe=False)
+    text = cells if is_text(cells) else cells.cast(pa.string())
+    return text.fill_null("") if text.null_count else text
+
+
+def distinct(cells: Cells) -> tuple[pa.Array, np.ndarray]:
+    """Split a column into its distinct values and each row's position among them."""
+    if not len(cells):
+        return pa.array([], cells.type), np.empty(0, np.int32)
+    parts = cells.dictionary_encode(null_encoding="encode").chunks
+    return parts[-1].dictionary, np.concatenate([part.indices.to_numpy() for part in parts])
+
+
+def tidy(text: Any) -> Any:
+    """Take off what typing and saving add to text: spaces, and the guard before a formula."""
+    text = pc.utf8_trim(pc.replace_substring(text, "\xa0", " "), " \t\r\n\0")
+    if pc.any(pc.starts_with(text, "'")).as_py():
+        text = pc.replace_substring_regex(text, r"^'('*[-=+@\t\r])", r"\1")
+    return text
+
+
+def to_numpy(cells: Any) -> np.ndarray:
+    """Convert a column, copying it if need be."""
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def positions_in(values: Any, choices: Any) -> np.ndarray:
+    """Find each text among distinct `choices`; -1 where it is absent."""
+    return to_numpy(pc.index_in(values, value_set=choices.cast(values.type)).fill_null(-1))
+
+
+def from_frame(frame: Any, origin: str) -> Table:
+    """Convert a frame of pandas, polars or Arrow. A meaningful index becomes a column."""
+    if not isinstance(frame, pd.DataFrame):
+        table = pa.table(frame)
+        columns = [_plain(column) for column in table.columns]
+        return Table(origin, [name.strip() for name in table.column_names], columns)
+    parts = list(frame.items())
+    if not (isinstance(frame.index, pd.RangeIndex) and frame.index.names == [None]):
+        levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+        extra = [level for level in levels if level.name is None or level.name not in frame]
+        parts = [(level.name or "", level.to_series()) for level in extra] + parts
+    names = [str(name).strip() for name, _ in parts]
+    return Table(origin, names, [_from_series(series) for _, series in parts])
+
+
+def _from_series(series: pd.Series) -> Cells:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    try:
+        cells = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # objects of several types
+        cells = pa.array(series.astype(str).where(series.notna()), from_pandas=True)
+    return _plain(cells if isinstance(cells, Cells) else pa.chunked_array([cells]))
+
+
+def _plain(cells: Cells) -> Cells:
+    """Convert the types that Arrow's functions do not all take."""
+    if pa.types.is_string_view(cells.type) or pa.types.is_null(cells.type):
+        return cells.cast(pa.large_string())
+    if pa.types.is_float16(cells.type):
+        return cells.cast(pa.float32())
+    if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(cells.type.value_type):
+        return cells.cast(pa.dictionary(pa.int32(), pa.large_string()))
+    return cells

@@ -1,0 +1,68 @@
+"""Tables from any source."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sparseclust.io.account import listed, quoted
+from sparseclust.io.delimited import parse_table
+from sparseclust.io.files import as_path, check_readable, format_of, read_bytes, read_text, reading
+from sparseclust.io.options import Reading
+from sparseclust.io.table import Table, from_frame, name_key
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SHEET_NAMES = {"edges": ("edge", "link", "relation", "connection"), "nodes": ("node", "vert")}
+
+
+def is_frame(source: Any) -> bool:
+    """Tell whether an object is a frame of pandas, polars, Arrow or their like."""
+    return isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__")
+
+
+def split_sheet(path: Path) -> tuple[Path, str | None]:
+    """Split ``book.xlsx#Sheet`` into the file and the sheet."""
+    name, _, sheet = path.name.rpartition("#")
+    return (path.with_name(name), sheet) if name.lower().endswith(_WORKBOOKS) else (path, None)
+
+
+def read_table(source: Any, role: str, options: Reading, notes: list[str]) -> Table:
+    """Read a path or a frame. Text and sheets come without names: their header is still open."""
+    if (given := as_path(source)) is None:
+        if not is_frame(source):
+            raise TypeError(f"{role} must be a path or a data frame, got {type(source).__name__}.")
+        frame = source.to_frame() if isinstance(source, pd.Series) else source
+        return from_frame(frame, f"the frame of {role}")
+    path, sheet = split_sheet(given)
+    check_readable(path)
+    if format_of(path) in (".parquet", ".pq"):
+        with reading(path, "Parquet"):
+            return from_frame(pd.read_parquet(path, dtype_backend="pyarrow"), str(path))
+    if format_of(path) in _WORKBOOKS:
+        return parse_table(_read_sheet(path, sheet, role, notes), str(given), notes)
+    if format_of(path) in (".json", ".jsonl"):
+        raise ValueError(f"Cannot read {path} as {role}: JSON is read only as features.")
+    return parse_table(read_text(path, options.encoding), str(path), notes)
+
+
+def _read_sheet(path: Path, sheet: str | None, role: str, notes: list[str]) -> str:
+    """Write a sheet as text, so that titles, blanks and ids are treated as in any table."""
+    with reading(path, "a workbook"):
+        book = pd.ExcelFile(BytesIO(read_bytes(path)), engine="calamine")
+        names = [str(name) for name in book.sheet_names]
+        if sheet is not None:
+            fitting = [name for name in names if name_key(name) == name_key(sheet)]
+            if not fitting:
+                raise ValueError(f"it has no sheet {quoted(sheet)}, only {listed(names)}.")
+        else:
+            hints = _SHEET_NAMES.get(role, (role,))
+            fitting = [name for name in names if any(hint in name.lower() for hint in hints)]
+        chosen = (fitting or names)[0]
+        cells = pd.read_excel(book, chosen, header=None, dtype=object, na_filter=False)
+    if sheet is None and len(names) > 1:
+        notes.append(
+            f"{path}: the {role} are from the sheet {quoted(chosen)}; {path.name}#NAME picks "
+            f"another of {listed(names)}."
+        )
+    return cells.to_csv(header=False, index=False, sep="\t", quoting=1)

@@ -1,0 +1,231 @@
+"""Numbers and dates, as people write them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparseclust.io.account import counted, listed, quoted
+from sparseclust.io.options import Reading
+from sparseclust.io.table import Cells, Table, as_text, distinct, is_text, tidy, to_numpy
+
+NUMBER = r"[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?"
+
+_BLANKS = ["", "n/a", "nan", "null", "<na>", "nat", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"]
+# Beside numbers these are blanks too, but as categories they may mean North America, or no smoker.
+_NO_NUMBER = [*_BLANKS, "na", "none", "-", "--", "–", "—", "?", ".", "#name?", "unknown", "missing"]  # noqa: RUF001
+_DRESSED = (  # "(1 234,5)", "$-12", "12.5 kg", "7-"
+    r"^(?P<open>\()?(?P<sign>[-+]?) ?(?:\p{Sc}|USD|EUR|GBP|CHF)? ?(?P<inner>-?)"
+    r"(?P<digits>(?:\d{1,3}(?:[ '’]\d{3})+[\d.,]*|\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?)"  # noqa: RUF001
+    r"(?P<unit> ?[\p{Sc}%]| [A-Za-zμ°][A-Za-z/\d]{0,5}|kg|cm|mm|km|ms|°[CF])?(?P<trailing>-?)\)?$"
+)
+_PLAIN = r"^(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
+_GROUPED = r"^[1-9]\d{{0,2}}(?:{0}\d{{2,3}})*{0}\d{{3}}(?:{1}\d*)?$"
+_AMBIGUOUS = r"^[1-9]\d{0,2}[.,]\d{3}$"
+_DATE = r"^(?:\d{4}-\d\d$|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b|\d{4}-\d\d-\d\dT)"
+_NAMED_DATE = r"^(?:\d\d?[- ][A-Za-z]{3,9}\.?[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})\b"
+_MIN_SHARE = 0.8  # of the filled cells of a column, for the others to be slips
+_SAMPLE = 2000
+
+
+def is_blank(text: Any, *, among_numbers: bool = False) -> Any:
+    """Mark the tidy texts that stand for no value."""
+    words = pa.array(_NO_NUMBER if among_numbers else _BLANKS, text.type)
+    return pc.is_in(pc.utf8_lower(text), words)
+
+
+class ValueReader:
+    """Reads the columns of one table, in which all numbers and dates follow one convention."""
+
+    def __init__(self, table: Table, options: Reading, notes: list[str]) -> None:
+        self.table, self.notes = table, notes
+        self.decimal, self.order = options.decimal, options.dates
+
+    def numbers(self, column: int, *, insist: bool = False) -> np.ndarray | None:
+        """Read numbers, with NaN for blanks; None for other content, unless `insist` raises."""
+        cells = self.table.columns[column]
+        values = self._cast(cells)
+        if values is None:
+            if not (insist or self._mostly(cells, _DRESSED)):
+                return None
+            text, codes = self._distinct(cells)
+            values = self._parse(text, column, codes)
+            if not self._accept(column, text, codes, values, "a number", insist):
+                return None
+            values = values[codes]
+        if (is_infinite := np.isinf(values)).any():
+            self._note_slips(column, is_infinite, "a finite number")
+            values = np.where(is_infinite, np.nan, values)
+        return values
+
+    def required_numbers(self, column: int) -> np.ndarray:
+        """Read a column that must be numbers."""
+        values = self.numbers(column, insist=True)
+        assert values is not None
+        return values
+
+    def days(self, column: int, *, insist: bool = False) -> np.ndarray | None:
+        """Read dates as days since 1970, as `numbers` reads numbers."""
+        cells = self.table.columns[column]
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return _to_days(pd.to_datetime(cells.to_pandas(date_as_object=False), utc=True))
+        if not (insist or self._mostly(cells, f"{_DATE}|{_NAMED_DATE}")):
+            return None
+        text, codes = self._distinct(cells)
+        written = self._year_first(text, column, codes).to_pandas()
+        dates = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)
+        values = _to_days(dates)
+        others = np.isnan(values) & to_numpy(pc.match_substring_regex(text, r"\d.*\W.*\W"))
+        if others.any():  # month names, or AM and PM
+            dates = pd.to_datetime(written[others], format="mixed", errors="coerce", utc=True)
+            values[others] = _to_days(dates)
+        return (
+            values[codes] if self._accept(column, text, codes, values, "a date", insist) else None
+        )
+
+    def _cast(self, cells: Cells) -> np.ndarray | None:
+        """Convert at full speed where there is nothing to interpret."""
+        if pa.types.is_duration(cells.type):
+            return cells.to_pandas().dt.total_seconds().to_numpy()
+        if is_text(cells):
+            has_point = self.table.separator != "," or self.decimal == ","
+            if has_point and self._may_group_by_points(cells):
+                return None
+            if pc.any(is_empty := pc.equal(cells, "")).as_py():
+                cells = pc.if_else(is_empty, None, cells)
+        try:
+            cells[:20].cast(pa.float64(), safe=False)  # failing on a whole column is slow
+            return to_numpy(cells.cast(pa.float64(), safe=False))
+        except pa.ArrowException:
+            return None
+
+    def _may_group_by_points(self, cells: Cells) -> bool:
+        dotted = cells[:_SAMPLE].filter(pc.match_substring(cells[:_SAMPLE], "."))
+        return bool(pc.all(pc.match_substring_regex(dotted, _AMBIGUOUS)).as_py())
+
+    @staticmethod
+    def _distinct(cells: Cells) -> tuple[pa.Array, np.ndarray]:
+        text, codes = distinct(as_text(cells))
+        return _standard(text), codes
+
+    @staticmethod
+    def _mostly(cells: Cells, pattern: str) -> bool:
+        """Look at the first filled cells, to spare a column of words a full attempt."""
+        text = as_text(cells)
+        text = _standard(text.filter(pc.not_equal(text, ""))[:_SAMPLE].combine_chunks())
+        text = text.filter(pc.invert(is_blank(text, among_numbers=True)))
+        return (pc.mean(pc.match_substring_regex(text, pattern)).as_py() or 0) > 0.5
+
+    def _parse(self, text: pa.Array, column: int, codes: np.ndarray) -> np.ndarray:
+        parts = pc.extract_regex(text, _DRESSED)
+        digits, units = (pc.struct_field(parts, name).fill_null("") for name in ("digits", "unit"))
+        if len(set(pc.utf8_trim_whitespace(units.unique()).to_pylist()) - {""}) > 1:
+            return np.full(len(text), np.nan)  # "3 kg" and "3 g" are not the same number
+        digits = pc.replace_substring_regex(digits, "[ '’]", "")  # noqa: RUF001
+        mark = self._decimal_mark(digits, column, codes)
+        group = "." if mark == "," else ","
+        is_grouped = pc.match_substring_regex(digits, _GROUPED.format(f"[{group}]", f"[{mark}]"))
+        digits = pc.if_else(is_grouped, pc.replace_substring(digits, group, ""), digits)
+        digits = pc.replace_substring(digits, mark, ".")
+        digits = pc.if_else(pc.match_substring_regex(digits, _PLAIN), digits, None)
+        is_negative = to_numpy(pc.match_substring_regex(text, r"^[^\d]*[-(]|-$"))
+        return to_numpy(digits.cast(pa.float64())) * np.where(is_negative, -1, 1)
+
+    def _decimal_mark(self, digits: pa.Array, column: int, codes: np.ndarray) -> str:
+        """Let the column settle its decimal mark, or else the rest of the table."""
+        is_open = to_numpy(pc.match_substring_regex(digits, _AMBIGUOUS))
+        if mark := self.decimal or _evident_mark([digits]):
+            return mark
+        if not is_open.any():
+            return "."
+        samples = [tidy(cells[:_SAMPLE]) for cells in self.table.columns[:200] if is_text(cells)]
+        example = digits[int(is_open.argmax())].as_py()
+        if mark := _evident_mark(samples):
+            return mark
+        if "." in example and self.table.separator != ";":
+            return "."
+        raise ValueError(
+            f"{self._place(column, is_open[codes])}: {quoted(example)} is ambiguous, as its mark "
+            "could set off decimals or thousands. Name the decimal mark with --decimal . or "
+            "--decimal , (decimal= in Python)."
+        )
+
+    def _year_first(self, text: pa.Array, column: int, codes: np.ndarray) -> pa.Array:
+        """Rewrite dates such as 31/01/2024 as 2024-01-31."""
+        text = pc.replace_substring_regex(text, r"^(\d{4})[/.](\d\d?)[/.]", r"\1-\2-")
+        pattern = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4}|\d\d)\b"
+        parts = pc.extract_regex(text, pattern)
+        if parts.null_count == len(text):
+            return text
+        first, second = (to_numpy(pc.struct_field(parts, i).cast(pa.float64())) for i in (0, 1))
+        order = self.order or _evident_order(first, second)
+        if order is None and (is_open := np.nan_to_num(first - second) != 0).any():
+            raise ValueError(
+                f"{self._place(column, is_open[codes])}: "
+                f"{quoted(text[int(codes[is_open[codes].argmax()])].as_py())} is ambiguous, as day "
+                "and month could be either way round. Say which with --dates day-first or "
+                "--dates month-first (dates= in Python)."
+            )
+        text = pc.replace_substring_regex(
+            text, pattern, r"\3-\2-\1" if order == "day-first" else r"\3-\1-\2"
+        )
+        text = pc.replace_substring_regex(text, r"^([0-4]\d-\d)", r"20\1")  # as spreadsheets do
+        return pc.replace_substring_regex(text, r"^([5-9]\d-\d)", r"19\1")
+
+    def _accept(
+        self, column: int, text: Any, codes: np.ndarray, values: np.ndarray, kind: str, insist: bool
+    ) -> bool:
+        """Tell whether enough cells were understood, and note those that were not."""
+        is_filled = ~to_numpy(is_blank(text, among_numbers=True))[codes]
+        is_slip = is_filled & np.isnan(values)[codes]
+        n_slips, n_filled = is_slip.sum(), is_filled.sum()
+        if n_slips > max((1 - _MIN_SHARE) * n_filled, n_filled > 2):
+            if insist:
+                cell = quoted(text[int(codes[is_slip.argmax()])].as_py())
+                raise ValueError(f"{self._place(column, is_slip)}: {cell} is not {kind}.")
+            return False
+        if n_slips:
+            self._note_slips(column, is_slip, kind)
+        return True
+
+    def _note_slips(self, column: int, is_slip: np.ndarray, kind: str) -> None:
+        cells = self.table.columns[column].filter(is_slip)
+        self.notes.append(
+            f"{self._place(column, is_slip)}: {listed(cells[:100].unique().to_pylist(), 3)} is not "
+            f"{kind}; {counted(len(cells), 'such cell')} taken as blank."
+        )
+
+    def _place(self, column: int, is_meant: np.ndarray) -> str:
+        row = int(is_meant.argmax())
+        return f"{self.table.place(row)}, column {quoted(self.table.label(column))}"
+
+
+def _standard(text: Any) -> Any:
+    """Replace full-width digits, narrow spaces and the typographic minus."""
+    return tidy(pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-"))
+
+
+def _evident_mark(columns: list[Any]) -> str | None:
+    """Find the decimal mark that most unambiguous numbers have."""
+    votes = dict.fromkeys(".,", 0)
+    for mark, group in (".,", ",."):
+        fraction = rf"(?:\d*[{mark}](?:\d\d?|\d{{4,}})|(?:0|\d{{4,}})[{mark}]\d+)(?:[eE].*)?"
+        grouped = rf"\d{{1,3}}(?:[{group}]\d{{3}})+(?:[{mark}]\d+|[{group}]\d{{3}})"
+        for text in columns:
+            is_evident = pc.match_substring_regex(text, f"^-?(?:{fraction}|{grouped})$")
+            votes[mark] += pc.sum(is_evident).as_py() or 0
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def _evident_order(first: np.ndarray, second: np.ndarray) -> str | None:
+    n_day_first, n_month_first = (first > 12).sum(), (second > 12).sum()
+    if n_day_first == n_month_first:
+        return None
+    return "day-first" if n_day_first > n_month_first else "month-first"
+
+
+def _to_days(dates: pd.Series) -> np.ndarray:
+    moments = dates.dt.tz_localize(None).to_numpy().astype("datetime64[ms]")
+    return (moments - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
