@@ -12,8 +12,6 @@ from sparseclust.linalg import chebyshev
 from sparseclust.linalg.operators import Operator, symmetric_operator
 from sparseclust.linalg.thresholded import thresholded_kernel
 
-_TOL = 5e-3  # of the heat kernel; far below what moves a partition
-
 
 def _polynomial_filter(backend: Backend, graph: csr_array, coefficients: np.ndarray) -> Operator:
     """Make the filter with these Chebyshev coefficients in ``I - L``."""
@@ -28,9 +26,9 @@ def linear(backend: Backend, graph: csr_array) -> Operator:
     return _polynomial_filter(backend, graph, np.array([[0.5, 0.5]]))
 
 
-def heat(backend: Backend, graph: csr_array, scale: float) -> Operator:
+def heat(backend: Backend, graph: csr_array, scale: float, tol: float) -> Operator:
     """Make the filter ``I + exp(-sL)`` (Eq. 10)."""
-    coefficients = chebyshev.truncate(chebyshev.heat_series(scale), _TOL)
+    coefficients = chebyshev.truncate(chebyshev.heat_series(scale), tol)
     coefficients[0, 0] += 1
     return _polynomial_filter(backend, graph, coefficients / 2)
 

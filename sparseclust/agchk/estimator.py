@@ -17,6 +17,9 @@ from sparseclust.parameters import Seed, check_choice, check_integer, check_numb
 from sparseclust.progress import track
 from sparseclust.streaming import Features, stored_entries
 
+_TOL = 5e-3  # of the heat kernel; a projection loses more than this
+_EXACT_TOL = 1e-5
+
 
 class AGCHK(GraphClusterer):
     """Adaptive graph convolution with a heat kernel (Zhu, Chen, Ma and Du, 2020).
@@ -44,7 +47,7 @@ class AGCHK(GraphClusterer):
         Where the search for an order ends.
     n_components : int, "auto" or None, default="auto"
         Project the features onto this many columns first. "auto" is 32 for each cluster, up to 192
-        or four for each cluster. None filters all columns, as a dense block.
+        or four for each cluster. None filters all columns exactly, as a dense block.
     n_init : int, default=10
         Runs of k-means at each order.
     random_state : int, Generator or RandomState, optional
@@ -177,7 +180,8 @@ class AGCHK(GraphClusterer):
         if self.kernel == "linear":
             return convolution.linear(backend, graph)
         if self.epsilon is None:
-            return convolution.heat(backend, graph, self.scale_)
+            tol = _EXACT_TOL if self.n_components is None else _TOL
+            return convolution.heat(backend, graph, self.scale_, tol)
         return convolution.thresholded(backend, graph, self.scale_, self.epsilon, self.progress)
 
     def _order_range(self) -> tuple[int, int]:
