@@ -16,12 +16,11 @@ from sparseclust.analysis.confidence import centroids_of, margins
 from sparseclust.analysis.explanation import explain
 from sparseclust.analysis.features import choose_columns
 from sparseclust.analysis.linking import Linking
-from sparseclust.analysis.model import Model, allows_nan, pack_ids, without_guesses
+from sparseclust.analysis.model import Model, allows_nan, without_guesses
 from sparseclust.analysis.result import Result
 from sparseclust.analysis.scores import classes_of, score
 from sparseclust.base import GraphClusterer
 from sparseclust.columns.encoding import Encoding
-from sparseclust.graph.neighbors import NeighborSpace
 from sparseclust.io.account import counted, listed
 from sparseclust.io.dataset import Dataset, check_overlap, read_dataset
 from sparseclust.io.graphs import is_anndata
@@ -82,7 +81,8 @@ def cluster(
     column_types : mapping, optional
         From a column to "number", "date", "category", "text" or "count", in place of the guess.
     column_weights : mapping, optional
-        From a column to its weight; the others have 1.
+        From a column to its weight. By default that is 1 for the column that agrees best across
+        edges, and less for the others.
     coordinates : sequence of str
         One to three columns that place the nodes. Latitude and longitude are measured in km.
     sample : str, optional
@@ -133,12 +133,11 @@ def cluster(
 
     confidence, cautions = _fit(estimator, X, graph, dataset)
     _log.info("Explaining %s", counted(estimator.labels_.max() + 1, "cluster"))
-    space = NeighborSpace.of(X) if linking.basis == "features" and X is not None else None
     result = Result(
         tabulate(dataset.index, estimator.labels_, confidence),
         dataset.account,
         [path.resolve() for path in dataset.paths],
-        Model(estimator, encoder, linking, options, *pack_ids(dataset.ids), confidence, space),
+        Model.of(estimator, encoder, linking, options, dataset, X, confidence),
         explain(dataset, columns, values, estimator.embedding_, estimator.labels_, confidence),
         score(estimator.labels_, classes, graph),
         cautions,

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sparseclust.analysis.linking import Linking
-from sparseclust.columns.column import MATRIX, TYPES, Column, Values
+from sparseclust.columns.column import TYPES, Column, Values
 from sparseclust.columns.guessing import guess_columns
 from sparseclust.io.account import quoted
 from sparseclust.io.dataset import Dataset
+from sparseclust.io.parts import MATRIX
 from sparseclust.io.values import ValueReader
 from sparseclust.parameters import check_choice, check_number
 
@@ -40,7 +41,7 @@ def choose_columns(
     roles |= {name: "ignored" for name, factor in factors.items() if factor == 0}
     roles |= {} if truth is None else {_resolve(dataset, truth): "truth"}  # last, so that it wins
     columns, values = guess_columns(dataset, reader, roles)
-    return [replace(c, weight=factors.get(c.name, 1.0)) for c in columns], values
+    return [replace(c, weight=factors.get(c.name)) for c in columns], values
 
 
 def _resolve(dataset: Dataset, name: str) -> str:

@@ -46,7 +46,32 @@ class Model:
     id_bytes: np.ndarray  # all ids in UTF-8, end to end: one long id costs only its own length
     id_offsets: np.ndarray
     confidence: np.ndarray
+    usual_weight: float | None  # None if the edges had no weights
     space: NeighborSpace | None  # the fitted features, if the graph was built from them
+
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        encoding: Encoding,
+        linking: Linking,
+        reading: Reading,
+        dataset: Dataset,
+        features: Matrix | None,
+        confidence: np.ndarray,
+    ) -> "Model":
+        """Keep what new nodes will need of a fit."""
+        _, offsets, content = pa.concat_arrays([dataset.ids]).buffers()
+        ids = (
+            np.frombuffer(content, np.uint8),
+            np.frombuffer(offsets, np.int32, len(confidence) + 1),
+        )
+        weight, space = None, None
+        if linking.basis == "edges" and dataset.is_weighted and dataset.graph is not None:
+            weight = float(np.median(dataset.graph.data)) if dataset.graph.nnz else None
+        if linking.basis == "features" and features is not None:
+            space = NeighborSpace.of(features)
+        return cls(estimator, encoding, linking, reading, *ids, confidence, weight, space)
 
     @property
     def ids(self) -> pa.Array:
@@ -103,6 +128,11 @@ class Model:
         values = read_columns(dataset, reader, self.encoding.columns)
         features = self.encoding(values, dataset.graph, allows_nan(self.estimator))
         graph = csr_array((len(old),) * 2) if dataset.graph is None else dataset.graph
+        if self.usual_weight is None and dataset.is_weighted:
+            graph = graph.astype(bool).astype(np.float32)
+            dataset.account.notes.append("The weights went unused, as the fit had none.")
+        elif self.usual_weight is not None and not dataset.is_weighted:
+            graph = graph * self.usual_weight
         to_old = graph[new] @ indicators(old, n_old)
         if self.space is not None and features is not None:
             to_old = self.space.interpolation(features).astype(bool).astype(np.float32)
@@ -125,12 +155,6 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model of {counted(len(self.confidence), 'node')}: {self.estimator!r}>"
-
-
-def pack_ids(ids: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Give the `id_bytes` and `id_offsets` of a `Model`."""
-    _, offsets, content = pa.concat_arrays([ids]).buffers()
-    return np.frombuffer(content, np.uint8), np.frombuffer(offsets, np.int32, len(ids) + 1)
 
 
 def allows_nan(estimator: Any) -> bool:

@@ -66,7 +66,8 @@ class Result(Assignment):
     def columns(self) -> pd.DataFrame:
         """The type, weight and content of each column, by name."""
         rows = [
-            (c.name, c.type, c.weight * c.is_feature, c.reason) for c in self.model.encoding.columns
+            (c.name, c.type, (c.weight or 1.0) * c.is_feature, c.reason)
+            for c in self.model.encoding.columns
         ]
         return pd.DataFrame(rows, columns=["column", "type", "weight", "reason"]).set_index(
             "column"
@@ -83,8 +84,9 @@ class Result(Assignment):
             if names := families.get(name):
                 name = f"{names[0]} … {names[-1]}"
                 reason = f"{counted(len(names), 'column')}, which together count as one"
-            weighted = column.is_feature and column.weight != 1
-            lines.append((name, f"{kind} x {column.weight:g}" if weighted else kind, reason))
+            if column.is_feature and column.weight not in (None, 1):
+                kind += f", weight {column.weight:g}"
+            lines.append((name, kind, reason))
         return lines
 
     def predict(

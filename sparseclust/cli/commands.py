@@ -7,11 +7,13 @@ import click
 
 import sparseclust
 from sparseclust.cli import options
-from sparseclust.cli.terminal import running, show, show_json
+from sparseclust.cli.terminal import Terse, running, show, show_json
 from sparseclust.methods import METHODS
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Terse, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(package_name="sparseclust")
 def commands() -> None:
     """Cluster graphs whose nodes have features, and explain the clusters.
@@ -48,7 +50,7 @@ def commands() -> None:
     metavar="COLUMN=NUMBER",
     multiple=True,
     callback=options.pairs(float),
-    help="The others weigh 1; repeatable.",
+    help="1 is full weight; repeatable.",
 )
 @click.option("--coordinates", metavar="X,Y", help="Columns that place the nodes.")
 @click.option("--sample", metavar="COLUMN", help="Build no edges between its values.")
@@ -166,7 +168,6 @@ def demo(context: click.Context, folder: Path) -> None:
     arguments += ["--truth", "department"]
     arguments += ["-o", str(folder / "clusters.csv"), "--report", str(folder / "report.html")]
     show(f"$ sparseclust cluster {' '.join(arguments)}", err=True)
-    show("The first run compiles kernels, which takes some seconds.", err=True)
     with cluster.make_context("cluster", arguments, context) as inner:
         cluster.invoke(inner)
     show(f"\nOpen {folder / 'report.html'} to see the report.")

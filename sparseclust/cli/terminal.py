@@ -27,6 +27,17 @@ def show_json(summary: dict[str, Any]) -> None:
     click.echo(json.dumps(summary, indent=2, default=float))
 
 
+class Terse(click.Group):
+    """A group that reports a wrong option in one line, without the usage above it."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Run the command."""
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(error.format_message()) from error
+
+
 class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         show(f"[{record.relativeCreated / 1000:5.1f} s] {record.getMessage()}", err=True)

@@ -13,7 +13,7 @@ from sparseclust.preparation import Preparation
 from sparseclust.streaming import choose_layout, read_features
 from sparseclust.validation import Matrix
 
-MAX_WIDTH = 64
+MAX_WIDTH = 32
 _SAMPLE = 100_000
 _LINEAR_RANGE = 4.0  # typical deviations, beyond which a number's distance grows as a logarithm
 
@@ -63,7 +63,8 @@ class Block:
             return np.array([soften(values[name], *softening) for name, softening in pairs]).T
         matrix = self.gather(values)
         if self.preparation is None:
-            return _blanked(to_dense(matrix, np.float32), matrix)
+            marks = to_dense(matrix, np.float32)
+            return marks if marks.shape[1] == 1 else _blanked(marks, matrix)  # "x", or nothing
         with open_backend() as backend:
             features = read_features(backend, remove_unit(without_blanks(matrix), self.unit), "X")
             return _blanked(backend.to_host(self.preparation(backend, features)), matrix)

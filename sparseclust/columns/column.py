@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 from sparseclust.validation import Matrix
 
 TYPES = ("number", "date", "category", "text", "count")
-MATRIX = "features"  # the name under which a matrix stands among the columns
 
 Values: TypeAlias = dict[str, Matrix]
 """By column name: (n,) floats with NaN for a blank, or (n, len(levels)) counts, or the matrix."""
@@ -22,7 +21,7 @@ class Column:
     name: str
     type: str  # one of TYPES, or "matrix"; any other type is no feature
     reason: str
-    weight: float = 1.0
+    weight: float | None = None  # until the user or the encoding gives one
     levels: list[str] = field(default_factory=list)  # its categories, words or column names
 
     @property

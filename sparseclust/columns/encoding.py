@@ -2,14 +2,18 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from sparseclust.backends import open_backend
 from sparseclust.columns.blocks import Block, without_blanks
 from sparseclust.columns.column import Column, Values
+from sparseclust.columns.relevance import weigh_by_links
 from sparseclust.graph.normalization import reciprocal
 from sparseclust.io.table import name_key
 from sparseclust.validation import Matrix
@@ -23,7 +27,7 @@ class Encoding:
     """The fitted map from columns to features.
 
     Each block is centred and scaled so that its covariance has a Frobenius norm of its weight
-    squared: it then counts as much in the similarities between nodes as any other, however wide.
+    squared: at equal weights, all count alike in the similarities between nodes, however wide.
     """
 
     columns: list[Column]
@@ -43,20 +47,16 @@ class Encoding:
         rng = np.random.default_rng(0)
         blocks, parts = zip(*(block.fit(values, rng) for block in encoding.blocks), strict=True)
         coordinates = np.hstack(parts)
-        step = len(coordinates) // _SAMPLE + 1
-        centre, covariance = _moments(coordinates[::step])
+        centre, covariance = _moments(coordinates[:: len(coordinates) // _SAMPLE + 1])
+        borders = np.cumsum([0] + [part.shape[1] for part in parts])
+        spans = [slice(*pair) for pair in pairwise(borders)]
+        columns = _weighted(columns, blocks, weigh_by_links(coordinates, centre, spans, graph))
         weights = {column.name: column.weight for column in columns}
-        borders = pairwise(np.cumsum([0] + [part.shape[1] for part in parts]))
         factors = np.concatenate(
-            [
-                _balance(covariance[start:stop, start:stop], block, weights)
-                for block, (start, stop) in zip(blocks, borders, strict=True)
-            ]
+            [_balance(covariance[x, x], b, weights) for b, x in zip(blocks, spans, strict=True)]
         )
         rotation = _equalizing_rotation(covariance * np.outer(factors, factors))
-        encoding = replace(
-            encoding, blocks=list(blocks), centre=centre, factors=factors, rotation=rotation
-        )
+        encoding = cls(columns, list(blocks), centre, factors, rotation)
         return encoding, encoding._combine(coordinates, graph, allow_nan)
 
     def __call__(self, values: Values, graph: csr_array | None, allow_nan: bool) -> Matrix | None:
@@ -77,7 +77,8 @@ class Encoding:
         if self.rotation is None:
             rows *= self.factors.astype(np.float32)
         else:
-            rows = rows @ (self.factors[:, None] * self.rotation).astype(np.float32)
+            with open_backend() as backend:
+                rows = backend.project(backend.asarray(rows), self.factors[:, None] * self.rotation)
         if allow_nan:  # so that the estimator knows how little it knows of these
             rows[is_blank.all(axis=1)] = np.nan
         return rows
@@ -105,6 +106,12 @@ def find_blocks(columns: list[Column]) -> list[Block]:
     ]
 
 
+def _weighted(columns: list[Column], blocks: Sequence[Block], weights: np.ndarray) -> list[Column]:
+    """Give the columns that the user did not weigh the weight of their block."""
+    found = {name: x for b, x in zip(blocks, weights.tolist(), strict=True) for name in b.names}
+    return [replace(c, weight=c.weight or found.get(c.name)) for c in columns]
+
+
 def _natural_order(column: Column) -> tuple[str, int, str]:
     key = name_key(column.name)
     return key.rstrip("0123456789"), len(key), key
@@ -114,11 +121,12 @@ def _moments(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Find the means of what is known, and the covariance with blanks at the mean."""
     complete = without_blanks(sample)
     centre = complete.mean(axis=0, dtype=np.float64)
-    centred = complete - centre
-    return centre.astype(np.float32), centred.T @ centred / len(sample)
+    with open_backend() as backend:
+        covariance = backend.gram(backend.asarray(complete - centre)) / len(sample)
+    return centre.astype(np.float32), covariance
 
 
-def _balance(covariance: np.ndarray, block: Block, weights: dict[str, float]) -> np.ndarray:
+def _balance(covariance: np.ndarray, block: Block, weights: dict[str, Any]) -> np.ndarray:
     """Find the factor of each coordinate of a block."""
     given = np.array([weights[name] for name in block.names])
     if block.type != "number":

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparseclust.columns.column import MATRIX, TYPES, Column, Values, indicators
+from sparseclust.columns.column import TYPES, Column, Values, indicators
 from sparseclust.columns.levels import IDEOGRAPH, categories_of, count_categories, count_words
 from sparseclust.io.account import counted, listed, quoted
 from sparseclust.io.dataset import Dataset
+from sparseclust.io.parts import MATRIX
 from sparseclust.io.table import Cells, is_text, name_key, positions_in, to_numpy
 from sparseclust.io.values import ValueReader
 from sparseclust.validation import Matrix
@@ -131,6 +132,8 @@ def _holds_codes(cells: Cells) -> bool:
 def _judge_numbers(name: str, numbers: np.ndarray, kind: str, asked: str | None) -> Column | None:
     """Describe a column of numbers or dates; None if they are codes, to be read as text."""
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    if high == low and asked is None and kind == "number" and np.isnan(numbers).any():
+        return None  # a mark that some rows have, such as 1 or nothing
     if not high > low:
         return Column(name, "ignored", "blank" if np.isnan(low) else "the same in every row")
     if asked == "count" and low < 0:

@@ -11,7 +11,8 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from sparseclust.columns.column import indicators
 from sparseclust.io.dataset import Dataset
-from sparseclust.io.table import Cells, as_text, distinct, positions_in, tidy, to_numpy
+from sparseclust.io.interning import distinct
+from sparseclust.io.table import Cells, as_text, positions_in, tidy, to_numpy
 from sparseclust.io.values import is_blank
 
 MAX_LEVELS = 20_000

@@ -11,7 +11,7 @@ _REMARKS = {
     "zero_weights": ("zero-weight edge", "left out"),
     "incomplete_edges": ("incomplete edge", "an end is blank; left out"),
     "unknown_ids": ("unknown id", "in the edges but not among the nodes; kept, without features"),
-    "isolated_nodes": ("isolated node", "kept, and placed by features alone"),
+    "isolated_nodes": ("isolated node", "kept, with no edge to go by"),
     "blank_cells": ("blank cell", "filled in from neighbours"),
 }
 

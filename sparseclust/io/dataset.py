@@ -14,7 +14,7 @@ from sparseclust.graph.pairs import graph_of_edges
 from sparseclust.io.account import Account, counted, listed, quoted
 from sparseclust.io.files import as_path
 from sparseclust.io.options import Reading
-from sparseclust.io.parts import Part, numbered
+from sparseclust.io.parts import MATRIX, Part, numbered
 from sparseclust.io.sources import read_parts
 from sparseclust.io.table import Table, positions_in, to_numpy
 from sparseclust.io.tables import split_sheet
@@ -38,6 +38,7 @@ class Dataset:
     truth: np.ndarray | None = None
     coordinates: np.ndarray | None = None
     annotations: tuple[str, ...] = ()  # columns that are features only on request
+    is_weighted: bool = False
     is_numbered: bool = False  # whether the ids are mere row numbers
 
     def in_order(self, values: Any, blank: Any = np.nan) -> Any:
@@ -67,6 +68,8 @@ def read_dataset(
     for part, places in zip(parts, positions, strict=True):
         _add_graph(dataset, part, places)
         _add_rows(dataset, part, places)
+    if dataset.matrix is not None and MATRIX in (names := dataset.table.names):
+        names[names.index(MATRIX)] += " (column)"
     return dataset
 
 
@@ -192,6 +195,7 @@ def _add_graph(dataset: Dataset, part: Part, places: np.ndarray) -> None:
     dataset.graph, tally = graph_of_edges(
         places[sources], places[targets], weights, len(dataset.ids)
     )
+    dataset.is_weighted = weights is not None
     vars(dataset.account).update(tally._asdict())
     if part.is_ordered and 2 * tally.reciprocal_pairs == dataset.graph.nnz:
         dataset.account.reciprocal_pairs = 0  # as in any symmetric matrix

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from sparseclust.io.account import counted, listed
@@ -29,33 +30,58 @@ class _Layout:
     short_header: list[str] | None  # as R writes it, with no name above the row names
 
 
-def parse_table(text: str, origin: str, notes: list[str]) -> Table:
-    """Split text into columns of text. The header, if any, is still the first row."""
+def parse_table(text: bytes, origin: str, notes: list[str]) -> Table:
+    """Split UTF-8 into columns of text. The header, if any, is still the first row."""
+    text = _without_dialect(text)
     head = _head(text)
     if "\0" in head[:8]:
         raise ValueError(f"{origin} is not text, or is UTF-16 without its mark (see --encoding).")
     separator = max(_SEPARATORS, key=lambda choice: _regularity(head, choice))
     text = _without_padding(text, head, separator)
-    layout = _find_layout(_head(text), separator, origin, notes)
-    body = text[sum(map(len, islice(io.StringIO(_head(text), newline=""), layout.first_line))) :]
+    head = _head(text)
+    layout = _find_layout(head, separator, origin, notes)
+    body = text[sum(map(len, head.encode().splitlines(keepends=True)[: layout.first_line])) :]
     columns = _parse(body, layout, origin)
+    if b"'" in body:
+        columns = list(map(_without_guards, columns))
     if layout.short_header:
         ends_blank = not any(columns[-1][:_HEAD_ROWS].to_pylist())
         names = [*layout.short_header, ""] if ends_blank else ["", *layout.short_header]
         columns = [pa.chunked_array([[a], *b.chunks]) for a, b in zip(names, columns, strict=True)]
 
     def locate(row: int) -> str:
-        lines = (line for line, cells in _rows(body, separator) if len(cells) == layout.width)
+        lines = (
+            line for line, cells in _rows(body.decode(), separator) if len(cells) == layout.width
+        )
         line = next(islice(lines, max(row - bool(layout.short_header), 0), None), 0)
         return f"line {layout.first_line + line + 1}"
 
     return Table(origin, [], columns, separator, locate)
 
 
-def _head(text: str) -> str:
-    """Give the first lines, whole."""
-    match = re.match(rf"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){{1,{_HEAD_ROWS}}}", text)
-    return match[0] if match else text
+def _without_dialect(text: bytes) -> bytes:
+    """Rewrite Excel's line that names the separator, and the attributes that networkx appends."""
+    if text.startswith((b"sep=", b'"sep=')):
+        return b"# " + text
+    if re.match(rb"\S+ \S+ \{('.*)?\}\r?\n", text):
+        text = re.sub(rb" \{.*'weight': (?:np\.\w+\()?([-+.\deE]+).*\}", rb" \1", text)
+        return re.sub(rb" \{.*\}", b" 1", text)
+    return text
+
+
+def _without_guards(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Take off the apostrophe that keeps a spreadsheet from running a cell."""
+    if not pc.any(pc.starts_with(cells, "'")).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, r"^'('*[-=+@\t\r])", r"\1")
+
+
+def _head(text: bytes) -> str:
+    """Give the comments at the top, and the first lines below them."""
+    match = re.match(
+        rb"(?:[#%%] [^\r\n]*+[\r\n]+)*+(?:[^\r\n]*+(?:\r\n?|\n|\Z)){1,%d}" % _HEAD_ROWS, text
+    )
+    return (match[0] if match else text).decode()
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -81,26 +107,26 @@ def _content(text: str, separator: str) -> list[tuple[int, list[str]]]:
 
 def _regularity(head: str, separator: str) -> float:
     """Measure the share of rows that a separator cuts into the same number of cells."""
-    rows = _content(_without_padding(head, head, separator), separator)
+    rows = _content(_without_padding(head.encode(), head, separator).decode(), separator)
     widths = Counter(len(cells) for _, cells in rows)
     share = max((n for width, n in widths.items() if width > 1), default=0) / max(len(rows), 1)
     # Names with spaces cut regularly too, so spaces must do clearly better to win.
     return share * (0.6 if separator == " " else 1)
 
 
-def _without_padding(text: str, head: str, separator: str) -> str:
+def _without_padding(text: bytes, head: str, separator: str) -> bytes:
     """Remove the blanks that align columns, and those that would hide an opening quote."""
     if separator == " " and re.search(r"(?m)\t|  |^ | \r?$", head):
-        return re.sub(r"(?m)^ | (?=\r|$)", "", re.sub(r"[ \t]{2,}|\t", " ", text))
-    if f'{separator} "' in head or (f"{separator} " in head and '"' in text):
-        return re.sub(f'{re.escape(separator)} +"', f'{separator}"', text)
+        return re.sub(rb"(?m)^ | (?=\r|$)", b"", re.sub(rb"[ \t]{2,}|\t", b" ", text))
+    if f"{separator} " in head and b'"' in text:
+        return re.sub(f'{re.escape(separator)} +"'.encode(), f'{separator}"'.encode(), text)
     return text
 
 
 def _find_layout(head: str, separator: str, origin: str, notes: list[str]) -> _Layout:
     rows = _content(head, separator)
     if not rows:
-        raise ValueError(f"{origin} is empty.")
+        raise ValueError(f"{origin} is empty{', save for comments' * bool(head.strip())}.")
     widths = Counter(len(cells) for _, cells in rows)
     width = max(widths, key=lambda n: (n > 1 or len(widths) == 1, widths[n], n))
     if widths[1] > max(2 * widths[width], 5):
@@ -109,24 +135,26 @@ def _find_layout(head: str, separator: str, origin: str, notes: list[str]) -> _L
     above = [row for row in rows[:start] if not _REMARK.match(row[1][0] or "x")]
     short_header = None
     if above and len(last := above[-1][1]) > 1 and above[-1][0] + 1 == rows[start][0]:
-        if len(last) == width - 1 and not re.fullmatch(r"[-\d.]+", last[-1]):
+        below = {cell for _, cells in rows[start:] for cell in cells}
+        is_data = last[0].isdigit() or not below.isdisjoint(last[:2])
+        if len(last) == width - 1 and not is_data:
             short_header = above.pop()[1]
-        elif separator != " " or last[0].isdigit():  # no title, but a row that the rest differ from
+        elif is_data or (separator != " " and len(last) > width):  # the rest is what is ragged
             return _Layout(separator, len(last), above[-1][0], None)
     if titles := [separator.join(cells) for _, cells in above]:
         notes.append(f"{origin}: skipped {listed(titles, 3)} above the table.")
     return _Layout(separator, width, rows[start][0], short_header)
 
 
-def _parse(body: str, layout: _Layout, origin: str) -> list[pa.ChunkedArray]:
+def _parse(body: bytes, layout: _Layout, origin: str) -> list[pa.ChunkedArray]:
     """Parse quickly, and refuse a ragged row or an unclosed quote with its line."""
     names = [str(column) for column in range(layout.width)]
-    has_quotes = '"' in body
+    has_quotes = b'"' in body
     # An unclosed quote swallows all that follows without an error, and so would swallow this row.
     end = "\n" + layout.separator.join([f'"{_END}"'] * layout.width) if has_quotes else ""
     try:
         table = arrow_csv.read_csv(
-            pa.py_buffer((body + end).encode()),
+            pa.py_buffer(body + end.encode()),
             arrow_csv.ReadOptions(column_names=names, block_size=1 << 23),
             arrow_csv.ParseOptions(
                 delimiter=layout.separator,
@@ -151,9 +179,9 @@ def _fate_of(misfit: str, separator: str) -> str:
     return "skip" if is_remark or is_blank or (separator == " " and misfit[0] in "#%") else "error"
 
 
-def _diagnose(body: str, layout: _Layout, origin: str) -> str:
+def _diagnose(body: bytes, layout: _Layout, origin: str) -> str:
     line, fault = 0, "a quote is never closed. Close it, or double it if it is part of the text"
-    for line, cells in _rows(body, layout.separator):  # noqa: B007
+    for line, cells in _rows(body.decode(), layout.separator):  # noqa: B007
         text = layout.separator.join(cells)
         if len(cells) != layout.width and text and _fate_of(text, layout.separator) == "error":
             if "\n" not in text:

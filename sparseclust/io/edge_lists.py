@@ -6,14 +6,15 @@ import pyarrow.compute as pc
 
 from sparseclust.io.account import Account, counted, listed, quoted
 from sparseclust.io.headers import WEIGHT_NAMES, find_ends
+from sparseclust.io.ids import as_whole, ids_of
+from sparseclust.io.interning import distinct
 from sparseclust.io.options import Reading
 from sparseclust.io.parts import Edges, Part, from_adjacency
-from sparseclust.io.table import Cells, Table, as_text, distinct, positions_in, tidy, to_numpy
+from sparseclust.io.table import Table, as_text, positions_in, tidy, to_numpy
 from sparseclust.io.values import ValueReader
 
 _SAMPLE_ROWS = 1000
 _FIRST_TIMESTAMP = 1e8  # seconds since 1970, from 1973 on
-_MAX_EXACT_FLOAT = 2.0**53
 
 
 def read_edge_list(
@@ -21,7 +22,11 @@ def read_edge_list(
 ) -> Part:
     """Interpret a table, whose header is settled, as one edge a row."""
     if not len(table):
-        raise ValueError(f"{table.origin} has no edges below its header.")
+        if node_ids is None:
+            raise ValueError(f"{table.origin} has no edges below its header.")
+        account.notes.append(f"{table.origin} has no edges below its header.")
+        nothing = np.empty(0, np.int32)
+        return Part(table.origin, node_ids[:0], Edges(nothing, nothing, None), lists_nodes=False)
     if options.source is None and (grid := _as_grid(table, options, account)) is not None:
         return grid
     if len(table.columns) < 2:
@@ -29,7 +34,12 @@ def read_edge_list(
             f"{table.place(0)}: an edge list needs two columns, parted by commas, semicolons, "
             "tabs, bars or spaces."
         )
-    ends = _choose_ends(table, node_ids, options, account)
+    if node_ids is None and options.source is None and _lists_nodes(table):
+        raise ValueError(
+            f"{table.origin} has a column of ids and no two that look like the ends of edges. If "
+            "it lists nodes, pass it as --nodes (nodes= in Python); else use --source and --target."
+        )
+    ends = choose_ends(table, node_ids, options, account)
     ids, codes, are_integers = _intern(table, ends, account)
     sources, targets = codes[: len(table)], codes[len(table) :]
     weights = _read_weights(table, ends, sources, targets, options, account)
@@ -38,19 +48,6 @@ def read_edge_list(
     if are_integers:
         part.own_ids = to_numpy(part.ids.cast(pa.int64()))
     return part
-
-
-def ids_of(table: Table, column: int) -> Cells:
-    """Take a column of ids, unless floats have already cost them their last digits."""
-    cells = table.columns[column]
-    if pa.types.is_floating(cells.type):
-        limit = _MAX_EXACT_FLOAT if pa.types.is_float64(cells.type) else 2.0**24
-        if pc.any(pc.greater_equal(pc.abs(cells), limit)).as_py():
-            raise ValueError(
-                f"{table.origin}: the ids in {quoted(table.label(column))} are floats, too long to "
-                "be exact. Load them as text, or pass the path of their file."
-            )
-    return cells
 
 
 def _as_grid(table: Table, options: Reading, account: Account) -> Part | None:
@@ -76,18 +73,14 @@ def _as_grid(table: Table, options: Reading, account: Account) -> Part | None:
     return part
 
 
-def _choose_ends(
+def choose_ends(
     table: Table, node_ids: pa.Array | None, options: Reading, account: Account
 ) -> tuple[int, int]:
+    """Find the two columns of ids: by name, by what the node table holds, or by position."""
     if options.source is not None and options.target is not None:
         return table.find(options.source), table.find(options.target)
     if ends := find_ends(table.names):
         return ends
-    if table.named(["id", "nodeid"]) and node_ids is None and not _share_values(table):
-        raise ValueError(
-            f"{table.origin} has a column of ids and no two that look like the ends of edges. If "
-            "it lists nodes, pass it as --nodes (nodes= in Python); else use --source and --target."
-        )
     # An unnamed column among named ones numbers the rows, as does an edge's own "id".
     aside = {*table.named([*WEIGHT_NAMES, "id", "edgeid", "index", *[""] * any(table.names)])}
     order = sorted(range(min(len(table.columns), 50)), key=aside.__contains__)
@@ -106,13 +99,13 @@ def _choose_ends(
     return first, second
 
 
-def _share_values(table: Table) -> bool:
-    """Tell whether the first two columns beside the id have values in common, as ends do."""
-    others = [cells for i, cells in enumerate(table.columns) if i not in table.named(["id"])]
-    if len(others) < 2:
+def _lists_nodes(table: Table) -> bool:
+    """Tell whether there is an id column, and beside it no two that share values as ends do."""
+    if not (ids := table.named(["id", "nodeid"])) or find_ends(table.names):
         return False
-    first, second = (as_text(cells[: 100 * _SAMPLE_ROWS]).unique() for cells in others[:2])
-    return bool((positions_in(first, second) >= 0).mean() > 0.1)
+    others = [cells for column, cells in enumerate(table.columns) if column not in ids][:2]
+    values = [as_text(cells[: 100 * _SAMPLE_ROWS]).unique() for cells in others]
+    return len(values) < 2 or bool((positions_in(values[0], values[1]) >= 0).mean() <= 0.1)
 
 
 def _intern(
@@ -125,21 +118,11 @@ def _intern(
         first, second = (as_text(cells).cast(pa.large_string()) for cells in (first, second))
     written, codes = distinct(pa.chunked_array(first.chunks + second.chunks))
     written = as_text(written).cast(pa.string())
-    tidied = without_points(tidy(written), table.origin, account.notes)
+    tidied = as_whole(tidy(written), table.origin, account.notes)
     if tidied.equals(written):
         return written, codes, are_integers and first.type != pa.uint64()
     ids, merged = distinct(pa.chunked_array([tidied]))
     return ids, merged[codes], False
-
-
-def without_points(ids: pa.Array, origin: str, notes: list[str]) -> pa.Array:
-    """Undo what a blank does to a column of whole numbers in pandas, which then writes 12.0."""
-    if not pc.any(has_point := pc.ends_with(ids, ".0")).as_py():
-        return ids
-    if not pc.all(pc.match_substring_regex(ids, r"^(-?\d{1,15}(\.0)?)?$")).as_py():
-        return ids
-    notes.append(f"{origin}: ids such as {quoted(ids.filter(has_point)[0])} lose their '.0'.")
-    return pc.replace_substring(ids, ".0", "")
 
 
 def _read_weights(

@@ -8,6 +8,7 @@ import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,6 +25,7 @@ _REFUSALS = {
     ".tgz": _ARCHIVE,
     ".7z": _ARCHIVE,
     **dict.fromkeys([".pkl", ".pickle", ".gpickle", ".pt", ".joblib"], _PICKLE),
+    **dict.fromkeys([".net", ".paj", ".dot", ".gv"], "save it as GraphML, or as a list of edges"),
 }
 
 
@@ -80,16 +82,34 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(parts)
 
 
+def binary_source(path: Path) -> Path | BytesIO:
+    """Give a library what it can read: the path itself, unless the file is compressed."""
+    return BytesIO(read_bytes(path)) if path.suffix.lower() in _OPENERS else path
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Decode a file. Accents are composed, so that equal names from two systems are equal."""
+    return _to_text(path, read_bytes(path), encoding)
+
+
+def read_utf8(path: Path, encoding: str | None = None) -> bytes:
+    """Do `read_text` for a parser of bytes."""
     content = read_bytes(path)
+    if encoding is None and content.isascii():  # it is UTF-8 as it stands: spare three copies
+        return content
+    return _to_text(path, content, encoding).encode()
+
+
+def _to_text(path: Path, content: bytes, encoding: str | None) -> str:
     with reading(path, "text"):
         text = content.decode(encoding) if encoding else _decode(content)
     return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
 
 
 def _decode(content: bytes) -> str:
-    match = from_bytes(content, cp_isolation=_ENCODINGS).best()
+    # Names in many scripts look like a mess to the library, so only validity and order decide.
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9)
+    match = min(matches, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
     if match is None:
         raise ValueError("it is not UTF-8, UTF-16 or Windows-1252. Name another with --encoding.")
     return str(match)

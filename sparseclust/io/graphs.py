@@ -1,7 +1,6 @@
 """Graphs that bring their nodes along: other libraries' objects, and files of them."""
 
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from sparseclust.io.account import quoted
-from sparseclust.io.files import format_of, read_bytes, read_text, reading
+from sparseclust.io.files import binary_source, format_of, read_text, reading
 from sparseclust.io.matrices import MATRIX_FORMATS, from_features, read_members
 from sparseclust.io.options import Reading
 from sparseclust.io.parts import Edges, Part, from_adjacency, numbered
@@ -48,7 +47,7 @@ def read_graph_file(path: Path, options: Reading, notes: list[str]) -> Part:
                 graph = nx.relabel_nodes(graph, labels)
         else:
             read = nx.read_gexf if suffix == ".gexf" else nx.read_graphml
-            graph = read(BytesIO(read_bytes(path)))
+            graph = read(binary_source(path))
     return replace(_from_networkx(origin, graph, options, notes), own_ids=None)
 
 

@@ -67,10 +67,12 @@ def settle_header(
             is_header = options.header
         elif not is_header:
             is_header = _has_header(table, role, known_ids)
+            if is_header and role == "edges":
+                notes.append(f"{table.place(0)}: {listed(table.row(0), 3)} was taken as a header.")
         names = table.row(0) if is_header else [""] * len(table.columns)
         names = tidy(pa.array([names[0].lstrip("# "), *names[1:]])).to_pylist()
         table = replace(table.skip(is_header), names=names)
-        table = _without_totals(_without_remarks(table, notes), notes)
+        table = _without_totals(_without_remarks(table, role, notes), notes)
     filled = [i for i, name in enumerate(table.names) if name or _is_filled(table.columns[i])]
     names, columns = ([parts[i] for i in filled] for parts in (table.names, table.columns))
     return replace(table, names=names, columns=columns)
@@ -109,15 +111,18 @@ def _names_keys(cells: list[str], role: str, wanted: Collection[str]) -> bool:
 
 
 def _is_preamble(rows: list[list[str]], header: list[str]) -> bool:
-    """Tell whether rows are titles, or else data that happens to hold a word such as "name"."""
+    """Tell whether rows are titles, or else the table, which happens to hold a word like "ID"."""
     width = sum(map(bool, header))
-    return sum(map(bool, rows[-1])) < width or rows[-1][0].startswith(("#", "%"))
+    are_titles = all(sum(map(bool, cells)) < width or cells[0].startswith("#") for cells in rows)
+    return are_titles or {"source", "target"} <= set(map(bare_name, header))
 
 
 def _has_header(table: Table, role: str, known_ids: pa.Array | None) -> bool:
     """Weigh the first row against the other table, and then against the rows below it."""
     first, rest = table.row(0), table.skip(1)
     keys = first[: 2 if role == "edges" else 1]
+    if role == "edges" and len(first) < 2:
+        return False
     if not first[0] and any(first):  # pandas leaves its index unnamed
         return True
     unlike = _unlike_their_columns(first, rest)
@@ -128,6 +133,8 @@ def _has_header(table: Table, role: str, known_ids: pa.Array | None) -> bool:
     if role != "edges":
         return bool(unlike) or not any(re.fullmatch(NUMBER, cell) for cell in first)
     if _occur(keys, rest.columns[:2]) or all(re.fullmatch(NUMBER, key) for key in keys):
+        return False
+    if all(re.search(r"\d\d", key) for key in keys):
         return False
     is_pair = re.fullmatch(r"(.{2,})[1a] \1[2b]", " ".join(map(bare_name, keys)))
     if known_ids is not None or find_ends(first) or {0, 1} <= set(unlike):
@@ -171,10 +178,13 @@ def _shapes(text: pa.Array) -> pa.Array:
     return text
 
 
-def _without_remarks(table: Table, notes: list[str]) -> Table:
+def _without_remarks(table: Table, role: str, notes: list[str]) -> Table:
     """Drop the comments that happen to fit the table, and headers repeated by joining files."""
     first = table.columns[0]
     is_comment = pc.equal(first, "#") if table.separator == " " else pc.starts_with(first, "# ")
+    if role != "edges" and table.separator != " " and pc.any(is_comment).as_py():
+        is_number = pc.match_substring_regex(table.columns[-1], f"^ ?{NUMBER}$")
+        is_comment = pc.and_not(is_comment, is_number)  # no prose, but a node called "# 1"
     is_header = pc.equal(first, table.names[0] or "\0")
     if len(table.names) > 1 and pc.any(is_header).as_py():
         is_header = pc.and_(is_header, pc.equal(table.columns[1], table.names[1]))

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from scipy import io, sparse
 
 from sparseclust.io.account import listed, quoted
-from sparseclust.io.files import format_of, read_bytes, read_text, reading
+from sparseclust.io.files import binary_source, format_of, read_bytes, read_text, reading
+from sparseclust.io.interning import distinct
 from sparseclust.io.options import Reading
 from sparseclust.io.parts import Part, numbered
-from sparseclust.io.table import as_text, distinct, tidy, to_numpy
+from sparseclust.io.table import as_text, is_text, tidy, to_numpy
 from sparseclust.validation import check_matrix
 
 _MEMBERS = {
@@ -70,19 +71,28 @@ def from_lists(origin: str, lists: Any) -> Part:
         raise ValueError(
             f'{origin} must give each node a list of one kind of ids, as in {{"node": [3, 17]}}.'
         ) from error
-    if pa.types.is_floating(items.type):  # no ids, but a vector for each node
-        if len(set(np.bincount(rows, minlength=len(lists)))) > 1:
-            raise ValueError(f"{origin} holds lists of fractions that differ in length.")
+    if not len(names):
+        raise ValueError(f"{origin} lists no features.")
+    order = to_numpy(pc.sort_indices(names))
+    is_given = to_numpy(pc.not_equal(names, ""))[columns]
+    entries = is_given.astype(np.float32), (rows, np.argsort(order)[columns])
+    counts = sparse.csr_array(entries, (len(lists), len(names)))
+    if _are_vectors(items, np.bincount(rows, minlength=len(lists)), counts):
         part = from_features(origin, to_numpy(items).reshape(len(lists), -1))
     else:
-        order = to_numpy(pc.sort_indices(names))
-        entries = np.ones(len(rows), np.float32), (rows, np.argsort(order)[columns])
-        part = from_features(origin, sparse.csr_array(entries, (len(lists), len(names))))
+        part = from_features(origin, counts)
         part.matrix_names = to_numpy(names.take(order)).astype(str)
     if isinstance(lists, Mapping):
         part.ids = tidy(pa.array(list(map(str, lists))))
         part.own_ids, part.is_ordered = None, False
     return part
+
+
+def _are_vectors(items: pa.Array, lengths: np.ndarray, counts: sparse.csr_array) -> bool:
+    """Tell numbers from ids: lists of one length, with fractions or with many repeats."""
+    if is_text(items) or lengths.min() != lengths.max():
+        return False
+    return bool(counts.nnz < len(items) / 2 or np.nansum(to_numpy(items) % 1))
 
 
 def read_lists(path: Path, options: Reading) -> Part:
@@ -101,9 +111,9 @@ def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _load_npz(path: Path) -> dict[str, Any]:
-    with np.load(BytesIO(read_bytes(path)), allow_pickle=False) as file:
+    with np.load(binary_source(path), allow_pickle=False) as file:
         if "format" in file and "shape" in file:
-            return {_ONLY: sparse.load_npz(path)}
+            return {_ONLY: sparse.load_npz(binary_source(path))}
         content, pickled = {}, []
         for key in file:
             try:
@@ -124,12 +134,12 @@ def _load_npz(path: Path) -> dict[str, Any]:
 
 
 def _load_npy(path: Path) -> dict[str, Any]:
-    return {_ONLY: np.load(BytesIO(read_bytes(path)), allow_pickle=False)}
+    return {_ONLY: np.load(binary_source(path), allow_pickle=False)}
 
 
 def _load_mat(path: Path) -> dict[str, Any]:
     try:
-        content = io.loadmat(BytesIO(read_bytes(path)))
+        content = io.loadmat(binary_source(path))
     except NotImplementedError as error:
         raise ValueError("version 7.3 is not read; in MATLAB, save it with '-v7'.") from error
     return {key: value for key, value in content.items() if not key.startswith("__")}

@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparseclust.io.account import Account, counted, quoted
-from sparseclust.io.edge_lists import ids_of, without_points
 from sparseclust.io.headers import ID_NAMES
+from sparseclust.io.ids import as_whole, ids_of
+from sparseclust.io.interning import distinct
 from sparseclust.io.options import Reading
 from sparseclust.io.parts import Part, numbered
-from sparseclust.io.table import Table, as_text, distinct, positions_in, tidy, to_numpy
+from sparseclust.io.table import Table, as_text, positions_in, tidy, to_numpy
 
 _SAMPLE_ROWS = 2000
 _FIRST_COLUMNS = 12
@@ -34,7 +35,7 @@ def read_node_table(
         account.notes.append(f"{table.origin}: the ids are {quoted(table.label(column))}.")
     cells = ids_of(table, column)
     ids = tidy(as_text(cells).cast(pa.string()).combine_chunks())
-    ids = without_points(ids, table.origin, account.notes)
+    ids = as_whole(ids, table.origin, account.notes)
     if (is_blank := to_numpy(pc.equal(ids, ""))).any():
         _note_rows_without_id(table.take(np.flatnonzero(is_blank)), account)
         table, ids = table.take(np.flatnonzero(~is_blank)), ids.filter(~is_blank)
@@ -79,13 +80,19 @@ def _choose_id_column(table: Table, linked_ids: pa.Array | None, options: Readin
         return next((i for i in candidates if i in named or _leads(table, i)), None)
     best, best_share = None, 0.0
     for column in candidates:
-        ids = without_points(tidy(as_text(table.columns[column])).combine_chunks(), "", [])
+        ids = as_whole(tidy(as_text(table.columns[column])).combine_chunks(), table.origin, [])
         share = (positions_in(ids, linked_ids) >= 0).sum() / len(linked_ids)
+        if column not in named and column and share <= 0.5 and _are_numbers(ids):
+            continue  # any column of whole numbers meets some ids by chance
         if share > 1.5 * best_share or (best is None and column in named):  # names break near ties
             best, best_share = column, share
         if best_share > (0 if best in table.named(ID_NAMES[:5]) else 2 / 3):
             break
     return best
+
+
+def _are_numbers(text: pa.Array) -> bool:
+    return bool(pc.all(pc.ascii_is_decimal(text[:_SAMPLE_ROWS])).as_py())
 
 
 def _could_be_ids(table: Table, column: int) -> bool:
@@ -106,7 +113,8 @@ def _leads(table: Table, column: int) -> bool:
     if label.lower().endswith(("_id", " id")) or label.endswith(("Id", "ID")):
         return True
     text = as_text(table.columns[column][:_SAMPLE_ROWS])
-    is_worded = pc.all(pc.match_substring_regex(text, r"^[^\d.+-]|\pL\pL|^$")).as_py()
+    is_worded = pc.all(pc.match_substring_regex(text, r"^[^\d.+-]|\pL\pL")).as_py()
+    is_worded = is_worded and len(text.unique()) == len(text)
     return column == 0 and (is_worded or (any(table.names) and not table.names[0]))
 
 

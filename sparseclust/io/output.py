@@ -49,7 +49,7 @@ def _write_text(table: pa.Table, file: Any, separator: str) -> None:
 
 
 def _guarded(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Put an apostrophe before what a spreadsheet would run; `tidy` takes it off again."""
+    """Put an apostrophe before what a spreadsheet would run; the reader takes it off."""
     is_risky = pc.and_not(
         pc.match_substring_regex(text, r"^'*[-=+@\t\r]"), pc.match_substring_regex(text, r"^-\d+$")
     )

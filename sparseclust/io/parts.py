@@ -10,6 +10,7 @@ from sparseclust.io.table import Table
 from sparseclust.validation import Matrix, check_weights
 
 MAX_NODES = 200_000_000
+MATRIX = "features"  # the name under which a matrix stands among the columns
 
 
 class Edges(NamedTuple):

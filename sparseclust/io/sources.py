@@ -1,6 +1,7 @@
 """Each argument of a call, read by the reader that suits it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import pandas as pd
 import pyarrow as pa
 
 from sparseclust.io.account import Account
-from sparseclust.io.edge_lists import read_edge_list
+from sparseclust.io.edge_lists import choose_ends, read_edge_list
 from sparseclust.io.files import as_path, check_readable, format_of
 from sparseclust.io.graphs import GRAPH_FORMATS, read_graph_file, read_graph_object
-from sparseclust.io.headers import find_ends, settle_header
+from sparseclust.io.headers import settle_header
+from sparseclust.io.ids import as_whole
 from sparseclust.io.matrices import (
     MATRIX_FORMATS,
     from_features,
@@ -36,12 +38,12 @@ def read_parts(
     The two tables are read in step, as each shows where the other holds its ids.
     """
     graph = None if edges is None else _open_graph(edges, options, account)
-    linked = None if graph is None else _some_ids(graph)
+    linked = None if graph is None else _some_ids(graph, options)
     described = []
     if nodes is not None:
         described.append(_read_nodes(nodes, "nodes", linked, options, account))
     if features is not None:
-        linked = _some_ids(described[0]) if described else linked
+        linked = _some_ids(described[0], options) if described else linked
         described.append(_read_nodes(features, "features", linked, options, account))
     if isinstance(graph, Table):
         lists = [part.ids for part in described if not part.is_numbered]
@@ -75,16 +77,17 @@ def _is_list_of_edges(source: Any) -> bool:
     )
 
 
-def _some_ids(source: Table | Part) -> pa.Array:
-    """Sample the ids of a part, or the cells that may be ids in a table of edges."""
+def _some_ids(source: Table | Part, options: Reading) -> pa.Array | None:
+    """Sample the ids of a part, or those at the top of a table of edges."""
     if isinstance(source, Part):
         return source.ids[:: len(source) // _SAMPLE_ROWS + 1]
-    ends = find_ends(source.names or source.row(0)) if len(source) else None
-    columns = [source.columns[end] for end in ends] if ends else source.columns[:3]
-    start = 0 if source.names else 1  # which may be a header
-    samples = [tidy(as_text(cells[start:_SAMPLE_ROWS])).cast(pa.string()) for cells in columns]
-    ids = pa.chunked_array([chunk for cells in samples for chunk in cells.chunks], pa.string())
-    return ids.unique()
+    top = replace(source, columns=[cells[:_SAMPLE_ROWS] for cells in source.columns])
+    top = settle_header(top, "edges", None, replace(options, header=True), [])
+    if len(top.columns) < 2 or not len(top):
+        return None
+    ends = [top.columns[end] for end in choose_ends(top, None, options, Account())]
+    ids = pa.concat_arrays([as_text(cells).cast(pa.string()).combine_chunks() for cells in ends])
+    return as_whole(tidy(ids), source.origin, []).unique()
 
 
 def _read_nodes(

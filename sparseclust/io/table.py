@@ -98,20 +98,9 @@ def as_text(cells: Any) -> Any:
     return text.fill_null("") if text.null_count else text
 
 
-def distinct(cells: Cells) -> tuple[pa.Array, np.ndarray]:
-    """Split a column into its distinct values and each row's position among them."""
-    if not len(cells):
-        return pa.array([], cells.type), np.empty(0, np.int32)
-    parts = cells.dictionary_encode(null_encoding="encode").chunks
-    return parts[-1].dictionary, np.concatenate([part.indices.to_numpy() for part in parts])
-
-
 def tidy(text: Any) -> Any:
-    """Take off what typing and saving add to text: spaces, and the guard before a formula."""
-    text = pc.utf8_trim(pc.replace_substring(text, "\xa0", " "), " \t\r\n\0")
-    if pc.any(pc.starts_with(text, "'")).as_py():
-        text = pc.replace_substring_regex(text, r"^'('*[-=+@\t\r])", r"\1")
-    return text
+    """Take off the blanks that typing and exporting add around text."""
+    return pc.utf8_trim(pc.replace_substring(text, "\xa0", " "), " \t\r\n\0")
 
 
 def to_numpy(cells: Any) -> np.ndarray:
@@ -146,7 +135,7 @@ def _from_series(series: pd.Series) -> Cells:
         cells = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types
         cells = pa.array(series.astype(str).where(series.notna()), from_pandas=True)
-    return _plain(cells if isinstance(cells, Cells) else pa.chunked_array([cells]))
+    return _plain(cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells]))
 
 
 def _plain(cells: Cells) -> Cells:

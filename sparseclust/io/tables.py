@@ -1,6 +1,6 @@
 """Tables from any source."""
 
-from io import BytesIO
+import csv
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,14 @@ import pandas as pd
 
 from sparseclust.io.account import listed, quoted
 from sparseclust.io.delimited import parse_table
-from sparseclust.io.files import as_path, check_readable, format_of, read_bytes, read_text, reading
+from sparseclust.io.files import (
+    as_path,
+    binary_source,
+    check_readable,
+    format_of,
+    read_utf8,
+    reading,
+)
 from sparseclust.io.options import Reading
 from sparseclust.io.table import Table, from_frame, name_key
 
@@ -40,16 +47,16 @@ def read_table(source: Any, role: str, options: Reading, notes: list[str]) -> Ta
         with reading(path, "Parquet"):
             return from_frame(pd.read_parquet(path, dtype_backend="pyarrow"), str(path))
     if format_of(path) in _WORKBOOKS:
-        return parse_table(_read_sheet(path, sheet, role, notes), str(given), notes)
+        return parse_table(_read_sheet(path, sheet, role, notes).encode(), str(given), notes)
     if format_of(path) in (".json", ".jsonl"):
         raise ValueError(f"Cannot read {path} as {role}: JSON is read only as features.")
-    return parse_table(read_text(path, options.encoding), str(path), notes)
+    return parse_table(read_utf8(path, options.encoding), str(path), notes)
 
 
 def _read_sheet(path: Path, sheet: str | None, role: str, notes: list[str]) -> str:
     """Write a sheet as text, so that titles, blanks and ids are treated as in any table."""
     with reading(path, "a workbook"):
-        book = pd.ExcelFile(BytesIO(read_bytes(path)), engine="calamine")
+        book = pd.ExcelFile(binary_source(path), engine="calamine")
         names = [str(name) for name in book.sheet_names]
         if sheet is not None:
             fitting = [name for name in names if name_key(name) == name_key(sheet)]
@@ -58,11 +65,11 @@ def _read_sheet(path: Path, sheet: str | None, role: str, notes: list[str]) -> s
         else:
             hints = _SHEET_NAMES.get(role, (role,))
             fitting = [name for name in names if any(hint in name.lower() for hint in hints)]
-        chosen = (fitting or names)[0]
-        cells = pd.read_excel(book, chosen, header=None, dtype=object, na_filter=False)
+        sheets = pd.read_excel(book, fitting or names, header=None, dtype=object, na_filter=False)
+    chosen, cells = max(sheets.items(), key=lambda item: item[1].size)  # not a cover sheet
     if sheet is None and len(names) > 1:
         notes.append(
             f"{path}: the {role} are from the sheet {quoted(chosen)}; {path.name}#NAME picks "
             f"another of {listed(names)}."
         )
-    return cells.to_csv(header=False, index=False, sep="\t", quoting=1)
+    return cells.to_csv(header=False, index=False, sep="\t", quoting=csv.QUOTE_ALL)

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparseclust.io.account import counted, listed, quoted
+from sparseclust.io.interning import distinct
 from sparseclust.io.options import Reading
-from sparseclust.io.table import Cells, Table, as_text, distinct, is_text, tidy, to_numpy
+from sparseclust.io.table import Cells, Table, as_text, is_text, tidy, to_numpy
 
 NUMBER = r"[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?"
 

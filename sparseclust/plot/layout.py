@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.manifold import TSNE
 
+from sparseclust.backends.threads import serial_blas
 from sparseclust.linalg import kmeans
 
 MAX_POINTS = 20_000
@@ -23,6 +24,7 @@ def sample_nodes(labels: np.ndarray, count: int = MAX_POINTS) -> np.ndarray:
     return rng.permutation(np.flatnonzero(rng.random(len(labels)) < chances[labels]))
 
 
+@serial_blas()  # the matrices are small, and threads would only wait for each other
 def flatten(rows: np.ndarray) -> np.ndarray:
     """Map an embedding to the plane, without a look at the labels.
 

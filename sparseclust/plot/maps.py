@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import LogNorm, to_rgba_array
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba_array
 from matplotlib.lines import Line2D
 from scipy.sparse import csr_array, triu
 
@@ -19,6 +19,9 @@ _MAX_LINES = 6000
 _MAX_NAMED = 40
 _MAX_HEATED = 3000
 _HEAT_RANGE = 1e-4
+_HEAT = LinearSegmentedColormap.from_list(
+    "heat", ["#d9dde3", "#fdd26e", "#f5822a", "#d7191c", "#67001f"]
+)
 
 
 def embedding(fit: Any, *, ax: Axes | None = None) -> Axes:
@@ -102,16 +105,17 @@ def heat(
         lay_out(edges, estimator_of(fit).embedding_[nodes]) if points is None else points[nodes]
     )
     panels = list(new_axes(len(scales), (3.6 * len(scales) + 1, 3.8)) if axes is None else axes)
+    x, y = places.T
     for ax, scale, values in zip(panels, scales, spread[:, nodes], strict=True):
         _draw_edges(ax, edges, places)
         shades: dict[str, Any] = {
             "c": values.clip(min=_HEAT_RANGE),
             "norm": LogNorm(_HEAT_RANGE, 1),
         }
-        dots = ax.scatter(*places.T, s=_dot_size(len(nodes)) / 2, cmap="YlOrRd", lw=0, **shades)
-        ax.scatter(*places[nodes == source].T, s=120, facecolors="none", edgecolors=INK)
+        dots = ax.scatter(x, y, s=_dot_size(len(nodes)) / 2, cmap=_HEAT, lw=0, **shades)
+        ax.scatter(x[nodes == source], y[nodes == source], s=120, facecolors="none", edgecolors=INK)
         ax.set_title(f"scale {scale:g}", fontsize=11, color=INK)
-        ax.set_aspect("auto" if points is None else "equal")
+        ax.set_aspect("auto" if points is None else "equal", "datalim")
         ax.set_axis_off()
     panels[0].figure.colorbar(dots, ax=panels, shrink=0.8, label="heat, against the hottest node")
     return panels
@@ -148,10 +152,9 @@ def _draw_dots(
     ax: Axes, places: np.ndarray, labels: np.ndarray, n_nodes: int, is_spatial: bool = False
 ) -> None:
     colors = to_rgba_array(colors_of(np.arange(labels.max() + 1)), 1 if is_spatial else 0.85)
-    ax.scatter(
-        *places.T, s=_dot_size(len(places)), c=colors[labels], lw=0, zorder=2, rasterized=True
-    )
-    ax.set_aspect("equal" if is_spatial else "auto")
+    x, y = places.T
+    ax.scatter(x, y, _dot_size(len(places)), colors[labels], lw=0, zorder=2, rasterized=True)
+    ax.set_aspect("equal" if is_spatial else "auto", "datalim")
     ax.set_axis_off()
     if len(places) < n_nodes:
         note = f"{len(places):,} of {n_nodes:,} nodes"

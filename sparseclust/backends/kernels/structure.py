@@ -8,7 +8,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # odd, so that distinct pairs stay dist
 
 
 @inlined
-def _scramble(value: np.uint64) -> np.uint64:
+def scramble(value: np.uint64) -> np.uint64:
     """Mix the bits of a word, as the SplitMix64 generator does."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -23,7 +23,7 @@ def is_symmetric(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> b
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             column = int(indices[entry])
             pair = np.uint64(min(row, column)) << np.uint64(32) | np.uint64(max(row, column))
-            mark = _scramble(pair * _GOLDEN + np.float64(data[entry]).view(np.uint64))
+            mark = scramble(pair * _GOLDEN + np.float64(data[entry]).view(np.uint64))
             balance += mark * np.uint64(np.int64(column > row) - np.int64(column < row))
     return bool(balance == 0)
 

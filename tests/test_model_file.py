@@ -1,0 +1,114 @@
+"""Saving and loading."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from estimators import ESTIMATORS
+from kept_models import FOLDER, SETTINGS
+from scipy.sparse import csr_array, hstack
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from sparseclust import AGCHK, DiffusionClustering, RelaxedKMeans, load, save
+from sparseclust.datasets import make_planted_graph
+from sparseclust.io.model_file import FORMAT_VERSION
+
+A, X, _ = make_planted_graph(120, 3, n_features=12, random_state=0)
+WORDS = make_planted_graph(120, 3, n_features=300, words_per_node=8, random_state=0).features
+NEW_EDGES = hstack([A[:9], csr_array((9, 9))])
+
+
+@pytest.fixture
+def path(tmp_path):
+    save(RelaxedKMeans(3, random_state=0).fit(X), tmp_path / "model")
+    return tmp_path / "model"
+
+
+def rewrite(path, change):
+    with np.load(path) as file:
+        arrays = dict(file)
+    manifest = json.loads(arrays["manifest"].tobytes())
+    change(manifest, arrays)
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
+@pytest.mark.parametrize(
+    ("features", "graph"),
+    [(X, A), (WORDS, A), (pd.DataFrame(X).add_prefix("x"), None)],
+    ids=["dense", "words", "frame without a graph"],
+)
+def test_a_loaded_model_predicts_the_same(estimator, features, graph, path):
+    model = clone(estimator).set_params(n_clusters=3, random_state=0).fit(features, adjacency=graph)
+    save(model, path)
+    loaded, edges = load(path), None if graph is None else NEW_EDGES
+    assert loaded.get_params() == model.get_params()
+    assert vars(loaded).keys() == vars(model).keys()
+    for method in ("predict", "transform"):
+        found = (getattr(one, method)(features[:9], adjacency=edges) for one in (model, loaded))
+        np.testing.assert_array_equal(*found)
+
+
+def test_a_graph_alone_on_any_backend(path, backend):
+    rng = np.random.default_rng(0)
+    model = DiffusionClustering(random_state=rng, backend=backend).fit(adjacency=A)
+    save(model, path)
+    loaded = load(path)
+    assert (loaded.backend, loaded.cluster_counts_) == ("cpu", model.cluster_counts_)
+    assert (loaded.predict(adjacency=NEW_EDGES) == model.predict(adjacency=NEW_EDGES)).all()
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("method", SETTINGS)
+def test_the_kept_files_of_each_version(version, method):
+    folder = FOLDER / f"version{version}"
+    expected = json.loads((folder / "expected.json").read_text())[method]
+    table = load(folder / f"{method}.npz").predict(folder / "edges.csv", folder / "nodes.csv").table
+    assert table["cluster"].tolist() == expected["cluster"]
+    np.testing.assert_allclose(table["confidence"], expected["confidence"], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda manifest, _: manifest.update(version=99), "format version 99"),
+        (
+            lambda manifest, _: manifest["model"].update({"class": "os:system"}),
+            "no part of a model",
+        ),
+        (lambda manifest, _: manifest["model"]["state"].update(fit=1), "would replace"),
+        (lambda _, arrays: arrays.pop("0"), "Cannot load"),
+        (lambda m, a: a.update({m["model"]["state"]["labels_"]["array"]: [0]}), "number of nodes"),
+    ],
+)
+def test_an_altered_file_is_refused(path, change, message):
+    rewrite(path, change)
+    with pytest.raises(ValueError, match=message):
+        load(path)
+
+
+def test_a_damaged_file_is_refused(path):
+    content = path.read_bytes()
+    position = content.index(load(path).embedding_.tobytes())
+    for damaged in (content[:-40], content[:position] + b"1234" + content[position + 4 :], b""):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="Cannot load"):
+            load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    def fail(file, **_):
+        file.write(b"half")
+        raise OSError("The disk is full.")
+
+    content = path.read_bytes()
+    with pytest.raises(NotFittedError):
+        save(AGCHK(), path)
+    monkeypatch.setattr(np, "savez", fail)
+    with pytest.raises(OSError, match="full"):
+        save(load(path), path)
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [content]
