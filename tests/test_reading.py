@@ -141,6 +141,9 @@ def test_another_encoding_is_named(read):
         ("1 2 {}\n2 3 {'kind': 'a, b', 'weight': 1.0}\n", {("1", "2"), ("2", "3")}),
         (f"{1:.18e} {12:.18e}\n", {("1", "12")}),
         ("Exported,today\n\nsource,target\na,b\n", {("a", "b")}),
+        ("0,1\noak,elm\n", {("elm", "oak")}),
+        ("1 2 1,0\n2 3 1,0\n", {("1", "2"), ("2", "3")}),
+        ("day,by,of\nMon,a,b\nTue,b,c\n", {("a", "b"), ("b", "c")}),
         ("n1,n2\nn3,n4\n", {("n1", "n2"), ("n3", "n4")}),
         (
             "user1,user2\nuser3,user4\nuser4,user5\n",
@@ -198,6 +201,10 @@ def test_an_id_that_looks_like_a_header_is_data(read):
     assert (dataset.table.names, len(dataset.table)) == (["capital"], 2)
 
 
+def test_the_column_numbers_of_pandas_are_no_row(read):
+    assert len(read("from,to\n0,1\n", "0,1\n0.5,1.5\n2.5,3.5\n").table) == 2
+
+
 def test_the_id_column_is_the_one_that_the_edges_name(read):
     dataset = read("from,to\np,q\nq,r\n", ",name,code\n0,x,r\n1,y,q\n2,z,p\n")
     assert dataset.table.names == ["name"]
@@ -223,6 +230,7 @@ def test_the_id_column_is_the_one_that_the_edges_name(read):
         ("id,colour,size\na,red,1\nb,tan,2\n", None, "pass it as --nodes"),
         ("a,b\nb,c,1\nc,a,2\n", None, "line 2: 3 cells, where the table has 2"),
         ("from,to\n1.23457E+15,5\n", None, "a spreadsheet has rounded ids"),
+        ('from,to\na,"b\nb,c\nc,"d\n', None, "line 2: a quote is never closed"),
         ("a\nb\n", None, "needs two columns"),
         ("\n\n", None, "edges.csv is empty"),
         ("from,to\na,b\n".encode("utf-16-le"), None, "UTF-16 without its mark"),

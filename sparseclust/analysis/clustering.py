@@ -146,8 +146,8 @@ def cluster(
         linking.samples(dataset),
         classes,
     )
-    if is_anndata(edges):
-        _annotate(edges, result, dataset)
+    for cells in filter(is_anndata, (edges, nodes, features)):
+        _annotate(cells, result, dataset)
     return result
 
 

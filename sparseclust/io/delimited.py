@@ -18,6 +18,7 @@ from sparseclust.io.table import Table
 _SEPARATORS = "\t;,| "  # on a tie the earlier wins: cells often hold commas and spaces
 _HEAD_ROWS = 200
 _END = "end of table"
+_UNCLOSED = "a quote is never closed. Close it, or double it if it is part of the text"
 _REMARK = re.compile(r"\s*(?:[#%]|//|```|$)")  # if it does not fit the table
 _COMMENT = re.compile(r"\s*(?:[#%]+(?:\s|$)|%%)")  # even if it does; "#python" may be an id
 
@@ -110,8 +111,11 @@ def _regularity(head: str, separator: str) -> float:
     rows = _content(_without_padding(head.encode(), head, separator).decode(), separator)
     widths = Counter(len(cells) for _, cells in rows)
     share = max((n for width, n in widths.items() if width > 1), default=0) / max(len(rows), 1)
-    # Names with spaces cut regularly too, so spaces must do clearly better to win.
-    return share * (0.6 if separator == " " else 1)
+    if separator != " ":
+        return share
+    # Names with spaces cut regularly too, so spaces must do clearly better, or part numbers.
+    are_numbers = all(re.fullmatch(r"\d+(,\d+)?", x) for _, cells in rows[1:] for x in cells)
+    return share * (1.1 if are_numbers and max(widths, default=0) > 2 and "\t" not in head else 0.6)
 
 
 def _without_padding(text: bytes, head: str, separator: str) -> bytes:
@@ -169,7 +173,22 @@ def _parse(body: bytes, layout: _Layout, origin: str) -> list[pa.ChunkedArray]:
         raise ValueError(_diagnose(body, layout, origin)) from error
     if has_quotes and not (len(table) and table[-1][-1].as_py() == _END):
         raise ValueError(_diagnose(body, layout, origin))
+    if has_quotes:
+        _refuse_swallowed_rows(body, table, layout, origin)
     return table[: len(table) - has_quotes].columns
+
+
+def _refuse_swallowed_rows(body: bytes, table: pa.Table, layout: _Layout, origin: str) -> None:
+    """Catch two stray quotes, between which whole rows would pass for the text of one cell."""
+    mark = f"\\x{ord(layout.separator):02x}"
+    whole_row = f"\n([^{mark}\n]*{mark}){{{min(layout.width - 1, 20)}}}"
+    broken = (x for x in table.columns if pc.any(pc.match_substring(x, "\n")).as_py())
+    if not any(pc.any(pc.match_substring_regex(cells, whole_row)).as_py() for cells in broken):
+        return
+    stray = f'(?m)(?:^|{mark})"[^"{mark}\r\n][^"\n]*\n[^"]*"[^"{mark}\r\n ]'
+    if match := re.search(stray.encode(), body):
+        line = layout.first_line + body.count(b"\n", 0, match.start()) + 1
+        raise ValueError(f"{origin}, line {line}: {_UNCLOSED}.")
 
 
 def _fate_of(misfit: str, separator: str) -> str:
@@ -180,7 +199,7 @@ def _fate_of(misfit: str, separator: str) -> str:
 
 
 def _diagnose(body: bytes, layout: _Layout, origin: str) -> str:
-    line, fault = 0, "a quote is never closed. Close it, or double it if it is part of the text"
+    line, fault = 0, _UNCLOSED
     for line, cells in _rows(body.decode(), layout.separator):  # noqa: B007
         text = layout.separator.join(cells)
         if len(cells) != layout.width and text and _fate_of(text, layout.separator) == "error":

@@ -1,5 +1,7 @@
 """Tables of edges."""
 
+from itertools import combinations
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -90,6 +92,9 @@ def choose_ends(
             i: (positions_in(cells, node_ids) >= 0).mean() > 0.5 for i, cells in samples.items()
         }
         order.sort(key=lambda column: not fits[column])
+    elif len(order) > 2 and any(table.names):
+        pairs = combinations(order[:6], 2)
+        order = [*next((pair for pair in pairs if _share_values(table, *pair)), ()), *order]
     first, second = sorted(order[:2])
     if len(order) > 2 and (any(table.names) or second > 1):
         account.notes.append(
@@ -103,9 +108,16 @@ def _lists_nodes(table: Table) -> bool:
     """Tell whether there is an id column, and beside it no two that share values as ends do."""
     if not (ids := table.named(["id", "nodeid"])) or find_ends(table.names):
         return False
-    others = [cells for column, cells in enumerate(table.columns) if column not in ids][:2]
-    values = [as_text(cells[: 100 * _SAMPLE_ROWS]).unique() for cells in others]
-    return len(values) < 2 or bool((positions_in(values[0], values[1]) >= 0).mean() <= 0.1)
+    others = [column for column in range(len(table.columns)) if column not in ids]
+    return len(others) < 2 or not _share_values(table, *others[:2])
+
+
+def _share_values(table: Table, first: int, second: int) -> bool:
+    """Tell whether many of the values of each column are in the other, as with ends of edges."""
+    left, right = (
+        as_text(table.columns[i][: 100 * _SAMPLE_ROWS]).unique() for i in (first, second)
+    )
+    return bool((positions_in(left, right) >= 0).sum() > 0.1 * max(len(left), len(right)))
 
 
 def _intern(

@@ -126,18 +126,21 @@ def _has_header(table: Table, role: str, known_ids: pa.Array | None) -> bool:
     if not first[0] and any(first):  # pandas leaves its index unnamed
         return True
     unlike = _unlike_their_columns(first, rest)
-    if any(is_number for is_number in unlike.values()):
+    is_counting = first == [str(number) for number in range(len(first))]  # pandas' own names
+    if is_counting and ({0, 1} <= set(unlike) if role == "edges" else unlike or len(first) > 3):
+        return True
+    if any(unlike.values()):
         return True
     if known_ids is not None and _occur(keys, [known_ids]):
         return False
     if role != "edges":
-        return bool(unlike) or not any(re.fullmatch(NUMBER, cell) for cell in first)
+        return 0 in unlike or not any(re.fullmatch(NUMBER, cell) for cell in first)
     if _occur(keys, rest.columns[:2]) or all(re.fullmatch(NUMBER, key) for key in keys):
         return False
     if all(re.search(r"\d\d", key) for key in keys):
         return False
     is_pair = re.fullmatch(r"(.{2,})[1a] \1[2b]", " ".join(map(bare_name, keys)))
-    if known_ids is not None or find_ends(first) or {0, 1} <= set(unlike):
+    if known_ids is not None or find_ends(first) or len(unlike) >= 1 + (len(first) == 2):
         return True
     if not unlike and len(rest) and any(re.search(r"\d", cell) for cell in first):
         return False
@@ -167,6 +170,8 @@ def _unlike_their_columns(first: list[str], rest: Table) -> dict[int, bool]:
         if pc.all(pc.match_substring_regex(below, f"^{NUMBER}$")).as_py():
             if not re.fullmatch(NUMBER, cell):
                 unlike[column] = True
+            elif cell.isdigit() and pc.all(pc.match_substring(below, ".")).as_py():
+                unlike[column] = False
         elif _shapes(pa.array([cell]))[0].as_py() not in _shapes(below).to_pylist():
             unlike[column] = False
     return unlike

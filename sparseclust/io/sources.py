@@ -11,7 +11,7 @@ import pyarrow as pa
 from sparseclust.io.account import Account
 from sparseclust.io.edge_lists import choose_ends, read_edge_list
 from sparseclust.io.files import as_path, check_readable, format_of
-from sparseclust.io.graphs import GRAPH_FORMATS, read_graph_file, read_graph_object
+from sparseclust.io.graphs import GRAPH_FORMATS, is_anndata, read_graph_file, read_graph_object
 from sparseclust.io.headers import settle_header
 from sparseclust.io.ids import as_whole
 from sparseclust.io.matrices import (
@@ -103,6 +103,8 @@ def _read_nodes(
         table = read_table(source, role, options, account.notes)
         table = settle_header(table, role, linked, options, account.notes)
         return read_node_table(table, linked, options, account)
+    if is_anndata(source):
+        return replace(read_graph_object(source, options, account.notes), edges=None)
     if isinstance(source, Mapping):
         return from_lists(f"the {role}", source)
     return from_features(f"the {role}", source)

@@ -131,6 +131,12 @@ def from_frame(frame: Any, origin: str) -> Table:
 def _from_series(series: pd.Series) -> Cells:
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
+    elif isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    elif (
+        isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype == "interval"
+    ):
+        series = series.cat.rename_categories(str)
     try:
         cells = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types
