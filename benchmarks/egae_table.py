@@ -1,4 +1,4 @@
-"""EGAE's scores: python benchmarks/egae_table.py {table,ablation,alpha,others}"""
+"""EGAE's scores: python benchmarks/egae_table.py {defaults,paper,ablation,alpha,others}"""
 
 import argparse
 
@@ -12,7 +12,8 @@ from sparseclust.egae import PAPER_RECIPE
 from sparseclust.egae.inputs import Signals, in_units, mean_weight, without_loops
 from sparseclust.metrics import accuracy, nmi
 from sparseclust.preparation import Preparation
-from sparseclust.validation import check_adjacency, check_matrix
+from sparseclust.streaming import read_features
+from sparseclust.validation import check_adjacency
 
 PUBLISHED = {  # Table II: accuracy, NMI and ARI, of the full model and with alpha = 0
     "cora": [(72.42, 53.96, 47.22), (69.31, 51.16, 44.81)],
@@ -36,7 +37,7 @@ def egae(**parameters):
     return cluster
 
 
-def paper(name, **changes):
+def as_published(name, **changes):
     return egae(**{**PAPER_RECIPE, "l1": PAPER_L1.get(name, 1e-3), **changes})
 
 
@@ -45,8 +46,9 @@ def heat_filter_alone(scale=EGAE().scale):  # noqa: B008
 
     def cluster(graph, seed):
         edges = without_loops(check_adjacency(graph.adjacency))
-        features, rng = check_matrix(graph.features, "X"), np.random.default_rng(seed)
+        rng = np.random.default_rng(seed)
         with open_backend() as backend:
+            features = read_features(backend, graph.features, "X")
             _, prepared = Preparation.fit(backend, features, EGAE().n_components, rng)
             edges = in_units(edges, mean_weight(edges), backend.dtype)
             smooth = backend.normalize_rows(Signals.of(backend, edges, prepared, scale)[1])
@@ -63,17 +65,21 @@ def brief(results):
     return "/".join(f"{mean:.1f}" for mean in results.mean(axis=0)[:2])
 
 
-def table(names, seeds):
-    """Table II. The paper's recipe runs at alpha = 10, as it does not say which alpha it chose."""
+def defaults(names, seeds):
+    """Table II, for the defaults."""
     print_header("Graph", "Method", "Accuracy", "NMI", "ARI")
     for name in names or TUNING:
-        graph, methods = load_graph(name), {"Defaults": egae()}
-        if name in PUBLISHED:
-            for title, figures in zip(("EGAE", "alpha = 0"), PUBLISHED[name], strict=True):
-                print_row(name, f"*Published, {title}*", *figures)
-            methods["Paper's recipe"] = paper(name)
-            methods["Paper's recipe, alpha = 0"] = paper(name, max_iter=200)
-        for title, method in methods.items():
+        print_row(name, "Defaults", *mean_and_spread(runs(egae(), load_graph(name), seeds)))
+
+
+def paper(names, seeds):
+    """Table II, for the paper's recipe. It does not say which alpha it chose; this is 10."""
+    print_header("Graph", "Method", "Accuracy", "NMI", "ARI")
+    for name in names or PUBLISHED:
+        graph = load_graph(name)
+        variants = {"EGAE": as_published(name), "alpha = 0": as_published(name, max_iter=200)}
+        for (title, method), figures in zip(variants.items(), PUBLISHED[name], strict=True):
+            print_row(name, f"*{title}, published*", *figures)
             print_row(name, title, *mean_and_spread(runs(method, graph, seeds)))
 
 
@@ -117,7 +123,9 @@ def alpha(names, seeds):
     graphs = {name: load_graph(name) for name in names or PUBLISHED}
     print_header("alpha", *(f"{name}, {kind}" for kind in ("paper", "defaults") for name in graphs))
     for value in 10.0 ** np.arange(-2, 6):
-        cases = [(paper(name, alpha=value, reconstruction="sampled"), name) for name in graphs]
+        cases = [
+            (as_published(name, alpha=value, reconstruction="sampled"), name) for name in graphs
+        ]
         cases += [(egae(alpha=value), name) for name in graphs]
         print_row(
             f"{value:g}", *(brief(runs(method, graphs[name], seeds)) for method, name in cases)
@@ -125,9 +133,9 @@ def alpha(names, seeds):
 
 
 def main():
-    parts = {part.__name__: part for part in (table, ablation, alpha, others)}
+    parts = {part.__name__: part for part in (defaults, paper, ablation, alpha, others)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts, default="table")
+    parser.add_argument("part", nargs="?", choices=parts, default="defaults")
     parser.add_argument("--graphs", nargs="+")
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()

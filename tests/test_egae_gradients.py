@@ -163,10 +163,10 @@ def test_adam_follows_its_paper_in_place(backend, rng):
     expected, mean, square = rng.normal(size=(6, 5)), 0, 0
     with open_backend(backend) as engine:
         weights = engine.asarray(expected)
-        adam = Adam(engine, [weights], 0.01)
+        adam = Adam(engine, [weights])
         for step in range(1, 30):
             gradient = rng.normal(size=(6, 5)) * 10.0 ** np.arange(-9, 1, 2)
-            adam.step([engine.asarray(gradient)])
+            adam.step([engine.asarray(gradient)], 0.01)
             mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
             spread = np.sqrt(square / (1 - 0.999**step))
             expected = expected - 0.01 * mean / (1 - 0.9**step) / (spread + 1e-8)

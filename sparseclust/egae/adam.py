@@ -11,17 +11,17 @@ _EPSILON = 1e-8
 class Adam:
     """Updates a list of weight matrices in place."""
 
-    def __init__(self, backend: Backend, weights: list[Array], learning_rate: float) -> None:
-        self.backend, self.weights, self.learning_rate = backend, weights, learning_rate
+    def __init__(self, backend: Backend, weights: list[Array]) -> None:
+        self.backend, self.weights = backend, weights
         self.means = [backend.xp.zeros_like(matrix) for matrix in weights]
         self.squares = [backend.xp.zeros_like(matrix) for matrix in weights]
         self.n_steps = 0
 
-    def step(self, gradients: list[Array]) -> None:
+    def step(self, gradients: list[Array], learning_rate: float) -> None:
         """Move each matrix against its gradient."""
         self.n_steps += 1
         root_bias = (1 - _SQUARE_DECAY**self.n_steps) ** 0.5
-        size = self.learning_rate * root_bias / (1 - _MEAN_DECAY**self.n_steps)
+        size = learning_rate * root_bias / (1 - _MEAN_DECAY**self.n_steps)
         step = AdamStep(size, _MEAN_DECAY, _SQUARE_DECAY, _EPSILON * root_bias)
         for weights, gradient, mean, square in zip(
             self.weights, gradients, self.means, self.squares, strict=True

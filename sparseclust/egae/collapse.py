@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+_ENOUGH_UNITS = 8  # they hold many clusters apart, though not at right angles
 _DEAD_SHARE = 0.05  # of the nodes
 _EQUAL_SPREAD = 1e-5  # of a coordinate of a unit row; float32 resolves little below it
 _JITTER = 2  # learning rates, within which Adam keeps a weight that the penalty has zeroed
@@ -25,7 +26,7 @@ def diagnose(
     n_dead_rows = n_nodes - np.count_nonzero(embedding.any(axis=1))
     if any(np.abs(matrix).max() < _JITTER * learning_rate for matrix in weights):
         return "the L1 penalty has erased a layer's weights"
-    if n_live < min(n_clusters, width):
+    if n_live < min(n_clusters, width, _ENOUGH_UNITS):
         return f"{width - n_live} of its {width} units are dead"
     if n_dead_rows > _DEAD_SHARE * n_nodes:
         return f"{n_dead_rows} of its {n_nodes} rows are zero"

@@ -35,6 +35,7 @@ PAPER_RECIPE: Mapping[str, Any] = MappingProxyType(
         "pretrain_iter": 200,
         "pretrain_learning_rate": 1e-3,
         "learning_rate": 1e-4,
+        "warm_iter": 0,
         "inner_iter": 5,
         "tol": None,
     }
@@ -59,9 +60,10 @@ class EGAE(GraphClusterer):
         as given; they then stay sparse only without `scale` and `noise`.
     scale : float or None, default=40
         Of the heat filter, whose output is added to the features and gives the first ``P``.
-    noise : float, default=0.2
-        The standard deviation of the noise on the first layer's input, in training.
-    alpha : float, default=25
+    noise : float, default=0.35
+        Training adds Gaussian noise to each entry of the first layer's input. This is its standard
+        deviation, as a share of the rows' typical distance from their mean.
+    alpha : float, default=20
         The weight of the clustering loss.
     beta : float, default=0
         The weight of adjacency sharing (Eq. 29), for edge weights that are scaled to a mean of 1.
@@ -74,17 +76,18 @@ class EGAE(GraphClusterer):
     edge_floor : float, default=0.02
         An edge that scores below this stops pulling its ends together. The pull is ``1 / score``,
         so without a floor a single edge can throw training off.
-    max_iter : int, default=300
+    max_iter : int, default=200
         The most gradient steps, of all kinds. With 0, the starting weights are kept.
     pretrain_iter : int, default=0
         The first steps, which have ``alpha = 0`` and `pretrain_learning_rate`.
     warm_iter : int, default=30
-        Rounds that begin within so many further steps hold ``P`` at that of the heat filter.
+        For so many further steps the learning rate rises, and rounds hold ``P`` at that of the
+        heat filter.
     inner_iter : int, default=10
         Steps in a round, after which ``P`` is solved again and a new subgraph is drawn.
     learning_rate, pretrain_learning_rate : float, default=5e-3 and 1e-3
-    tol : float or None, default=0.02
-        Stop once the mean loss of 20 steps is less than this share below that of the 20 before.
+    tol : float or None, default=0.01
+        Stop when a block of 20 steps has a mean loss less than this share below the block before.
     batch_size : int, "auto" or None, default="auto"
         Train on sampled subgraphs of this many nodes, or with None on the whole graph. "auto"
         samples from graphs of more than 32,768 nodes or a million edges.
@@ -131,20 +134,20 @@ class EGAE(GraphClusterer):
         layer_sizes: tuple[int, ...] = (256, 128),
         n_components: int | None = 128,
         scale: float | None = 40.0,
-        noise: float = 0.2,
-        alpha: float = 25.0,
+        noise: float = 0.35,
+        alpha: float = 20.0,
         beta: float = 0.0,
         l1: float = 1e-4,
         reconstruction: str = "sampled",
         n_negatives: int = 8,
         edge_floor: float = 0.02,
-        max_iter: int = 300,
+        max_iter: int = 200,
         pretrain_iter: int = 0,
         warm_iter: int = 30,
         inner_iter: int = 10,
         learning_rate: float = 5e-3,
         pretrain_learning_rate: float = 1e-3,
-        tol: float | None = 0.02,
+        tol: float | None = 0.01,
         batch_size: int | str | None = "auto",
         n_init: int = 10,
         random_state: Seed = None,

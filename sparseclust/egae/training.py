@@ -1,7 +1,7 @@
 """Algorithm 2: Adam steps on the weights, in turn with the closed form of the indicator."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from sparseclust.egae.batches import Batch
 from sparseclust.egae.encoder import EncoderInput, encode
 from sparseclust.egae.primitives import make_traceable
 from sparseclust.egae.recipe import Recipe
+from sparseclust.linalg.operators import center_columns
 from sparseclust.linalg.relaxation import solve_indicator
 from sparseclust.linalg.svd import orthonormalize
 
@@ -45,11 +46,14 @@ class Trainer:
         """Take one step for each loss that is yielded, until the end of the schedule."""
         recipe = self.recipe
         n_pretraining = min(recipe.pretrain_iter, recipe.max_iter)
-        yield from self._stage(n_pretraining, recipe.pretrain_learning_rate, alpha=0)
+        yield from self._stage([recipe.pretrain_learning_rate] * n_pretraining, alpha=0)
+        # Adam's first steps have full size whatever the gradient, and would kill many units.
+        rates = (
+            recipe.learning_rate * min(1, step / max(recipe.warm_iter, 1))
+            for step in range(1, recipe.max_iter - n_pretraining + 1)
+        )
         history = []
-        for loss in self._stage(
-            recipe.max_iter - n_pretraining, recipe.learning_rate, recipe.alpha
-        ):
+        for loss in self._stage(rates, recipe.alpha):
             yield loss
             history.append(loss)
             if has_settled(history[recipe.warm_iter :], recipe.tol):
@@ -73,10 +77,10 @@ class Trainer:
             loss += sum(losses.l1_penalty(backend, matrix, recipe.l1) for matrix in weights)
         return loss
 
-    def _stage(self, n_steps: int, learning_rate: float, alpha: float) -> Iterator[float]:
+    def _stage(self, learning_rates: Iterable[float], alpha: float) -> Iterator[float]:
         """Run rounds with a fresh optimiser. Each round fixes a batch and its indicator."""
-        adam = Adam(self.backend, self.weights, learning_rate)
-        for step in range(n_steps):
+        adam = Adam(self.backend, self.weights)
+        for step, learning_rate in enumerate(learning_rates):
             if step % self.recipe.inner_iter == 0:
                 batch = self.draw_batch(self.rng)
                 indicator = self._indicator(batch, step) if alpha else None
@@ -84,7 +88,7 @@ class Trainer:
             loss, gradients = value_and_grad(self.objective)(self.weights, batch, indicator, alpha)
             if not math.isfinite(loss):
                 raise ValueError("The loss is not finite: lower learning_rate, alpha or l1.")
-            adam.step(gradients)
+            adam.step(gradients, learning_rate)
             yield float(loss) + sharing
 
     def _indicator(self, batch: Batch, step: int) -> Array:
@@ -115,14 +119,21 @@ class Trainer:
         block: Array = inputs.convolved
         if len(self.noise) < block.size + _NOISE_SLACK:
             draws = self.rng.standard_normal(block.size + 2 * _NOISE_SLACK, np.float32)
-            self.noise = self.backend.asarray(draws * self.recipe.noise)
+            spread = _spread(self.backend, block)
+            self.noise = self.backend.asarray(draws * (self.recipe.noise * spread))
         first = int(self.rng.integers(_NOISE_SLACK))
         window = self.noise[first : first + block.size].reshape(block.shape)
         return inputs._replace(convolved=self.backend.training.add(block, window))
 
 
+def _spread(backend: Backend, block: Array) -> float:
+    """Find the root mean square distance of rows from their mean."""
+    offsets = center_columns(backend, block)
+    return float(backend.column_means(backend.row_dots(offsets, offsets))) ** 0.5
+
+
 def has_settled(history: list[float], tol: float | None) -> bool:
     """Tell whether the last window of losses gained less than a share `tol` on the one before."""
-    if tol is None or len(history) < 2 * _WINDOW:
+    if tol is None or len(history) < 2 * _WINDOW or len(history) % _WINDOW:
         return False
     return sum(history[-_WINDOW:]) >= (1 - tol) * sum(history[-2 * _WINDOW : -_WINDOW])
