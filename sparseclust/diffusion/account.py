@@ -4,11 +4,12 @@ import numpy as np
 
 from sparseclust.diffusion.counting import ClusterCount
 from sparseclust.diffusion.partition import Support
-from sparseclust.diffusion.search import NO_GAIN, Candidate, shortlist
+from sparseclust.diffusion.search import NO_GAIN, Candidate
 
 _NO_SUPPORT = 0.02
 _DOMINANCE = 2.0
 _STABLE = 0.6
+_DISSENT, _REAL_GAIN = 4.0, 0.1  # a factor, and nats, by which an unused gain must be larger
 
 _DRIVERS = {
     "features": "The features carried the result",
@@ -50,6 +51,7 @@ def write_summary(
     structure: str,
     support: Support,
     candidates: list[Candidate],
+    chosen: list[Candidate],
     counts: list[ClusterCount],
 ) -> str:
     """Describe a fit in a few sentences, one to a line."""
@@ -64,10 +66,20 @@ def write_summary(
             f"{_DRIVERS[name_driver(support)]}: a node's own features tell {support.features:.0%} "
             f"of the partition, and its neighbours {support.graph:.0%}."
         )
-        lines.append(
-            f"Of {len(candidates)} candidates, it used {_describe(shortlist(candidates))}."
-        )
+        lines.append(f"Of {len(candidates)} candidates, it used {_describe(chosen)}.")
+        lines += _dissent(candidates)
     return "\n".join(lines)
+
+
+def _dissent(ranked: list[Candidate]) -> list[str]:
+    """Point out strong structure on one side that the result ignores."""
+    gains = np.array([(one.feature_gain, one.edge_gain) for one in ranked])
+    is_ignored = gains.max(axis=0) > _DISSENT * gains[0] + _REAL_GAIN
+    hints = (
+        "The features suggest other clusters; lean=-1 shows them.",
+        "The graph suggests other clusters; lean=1 shows them.",
+    )
+    return [hint for hint, applies in zip(hints, is_ignored, strict=True) if applies]
 
 
 def _describe(chosen: list[Candidate]) -> str:

@@ -67,7 +67,10 @@ class Encoder:
         if isinstance(preparation.weighting, Amounts) and is_non_negative(complete):
             complete = as_sparse(complete)
             word_unit = float(complete.data.mean(dtype=np.float64)) if complete.nnz else 1.0
-        encoder = cls(preparation, fillers, backend.column_means(prepared), word_unit)
+            known = known * described_rows(complete)  # a text without words is a missing text
+        shares = backend.asarray(known[:, None])
+        centre = backend.cross(shares, prepared)[0] / max(known.sum(), 1e-9)
+        encoder = cls(preparation, fillers, centre, word_unit)
         return encoder, encoder._finish(backend, complete, prepared, known)
 
     def __call__(self, backend: Backend, features: Features) -> Attributes:
@@ -83,9 +86,9 @@ class Encoder:
             words = as_sparse(complete)
             damped = np.log2(1 + words.data.clip(min=0) / self.word_unit)
             words = with_values(words, damped.astype(backend.dtype, copy=False))
-            known = known * (row_sums(words) > 0)  # a text without words is a missing text
-        centre, is_given = backend.asarray(self.centre), backend.asarray(known[:, None] > 0)
-        centred = backend.map_rows(lambda rows, given: (rows - centre) * given, prepared, is_given)
+            known = known * described_rows(words)
+        centre, shares = backend.asarray(self.centre), backend.asarray(known[:, None])
+        centred = backend.map_rows(lambda rows, share: (rows - centre) * share, prepared, shares)
         n_leading = prepared.shape[1] if self.preparation.axes is None else _LEADING_WIDTH
         return Attributes(centred, min(n_leading, prepared.shape[1]), known, words)
 
@@ -100,6 +103,15 @@ def varying_columns(features: Features) -> np.ndarray:
         is_varying[full] = np.fmax.reduce(values) > np.fmin.reduce(values)
         return np.flatnonzero(is_varying)
     return np.flatnonzero(features.profile.highs > features.profile.lows)
+
+
+def described_rows(features: Features) -> np.ndarray:
+    """Tell which rows hold anything: a known cell, or if sparse, a known one that is not zero."""
+    if isinstance(features, csr_array):
+        return row_sums(with_values(features, (~np.isnan(features.data)).astype(np.float32))) > 0
+    if has_missing(features):
+        return features.per_row(lambda rows: ~np.isnan(rows).all(axis=1))
+    return np.ones(features.shape[0], bool)
 
 
 def _find_fillers(features: Features) -> np.ndarray | None:

@@ -1,16 +1,20 @@
 """The number of clusters."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from sparseclust.backends import Array, Backend
-from sparseclust.diffusion.separation import are_apart, squared_distances
-from sparseclust.linalg.lloyd import Partition, best_partition, run_lloyd
+from sparseclust.diffusion.coarsening import coarsen
+from sparseclust.diffusion.separation import are_apart
+from sparseclust.linalg.lloyd import Partition, best_partition
 
-_PRICE = 0.6  # one percent more clusters must explain this many percent more variance
+_PRICE = 0.7  # one percent more clusters must explain this many percent more variance
+_BEND_BONUS = 0.1
+_CLIFF = 4.0
+_NO_GAIN = 1e-3  # of the variance; smaller gains make no cliff
+_MIN_SIZE = 3  # a detached pair is no cluster
 _MIN_MEAN_SIZE = 4
 _N_OFFERED = 5
 _N_RESAMPLES = 4
@@ -30,47 +34,35 @@ def rank_counts(
 ) -> list[ClusterCount]:
     """Rank the numbers of clusters for a sample of an embedding; none if it cannot be cut.
 
-    The first is at the elbow of the explained variance, unless a finer cut is clear. The others
-    are where the curve bends most.
+    The first is at the elbow of the explained variance, unless a finer cut is clear or is followed
+    by a cliff. The others are where the curve bends most.
     """
     top = min(max_clusters, max(len(points) // _MIN_MEAN_SIZE, 2), len(points) - 1)
-    levels = {len(level.centres): level for level in _coarsen(backend, points, top, rng)}
-    if top < 2 or (total := levels[1].inertia) < 1e-6 * len(points):
+    levels = list(coarsen(backend, points, top + top // 4 + 1, rng))[::-1]
+    if top < 2 or levels[0].inertia < 1e-6 * len(points):
         return []
-    counts = range(2, top + 1)
-    explained = {count: 1 - level.inertia / total for count, level in levels.items()}
-    clear = {count for count in counts if are_apart(backend, points, *levels[count][:2])}
-
-    def worth(count: int) -> float:
-        return explained[count] / count**_PRICE
-
-    def bend(count: int) -> float:
-        before, after = np.diff([explained[count + step] for step in (-1, 0, 1)]).clip(min=1e-4)
-        return worth(count) * before / after
-
-    first = max([max(counts, key=worth), *clear])
-    others = sorted(set(counts) - {first}, key=bend, reverse=True)
+    explained = 1 - np.array([level.inertia for level in levels]) / levels[0].inertia
+    counts = np.arange(2, top + 1)
+    # A bend compares what a cluster adds with what the next two do.
+    gains = np.pad(np.diff(explained).clip(min=_NO_GAIN), (0, 1), "edge")
+    bends = 2 * gains[counts - 2] / (gains[counts - 1] + gains[counts])
+    smallest = [backend.group_sizes(one.labels, len(one.centres)).min() for one in levels[1:top]]
+    bends[np.less(smallest, _MIN_SIZE)] = 1e-3
+    worths = explained[counts - 1] / counts**_PRICE
+    is_clear = np.array([are_apart(backend, points, *level[:2]) for level in levels[1:top]])
+    first = max(
+        [(worths * bends**_BEND_BONUS).argmax(), *np.flatnonzero(is_clear | (bends > _CLIFF))]
+    )
+    others = np.argsort(-worths * bends * (1 + is_clear), kind="stable")
     return [
-        ClusterCount(k, explained[k], _stability(backend, points, levels[k], rng), k in clear)
-        for k in [first, *others][:_N_OFFERED]
+        ClusterCount(
+            int(counts[at]),
+            float(explained[at + 1]),
+            _stability(backend, points, levels[at + 1], rng),
+            bool(is_clear[at]),
+        )
+        for at in [first, *others[others != first]][:_N_OFFERED]
     ]
-
-
-def _coarsen(
-    backend: Backend, points: Array, top: int, rng: np.random.Generator
-) -> Iterator[Partition]:
-    """Cut too fine, then drop one cluster at a time: Ward's merge, and a few steps of k-means."""
-    level = best_partition(backend, points, min(top + top // 4 + 1, len(points)), rng, 1)
-    yield level
-    while (count := len(level.centres)) > 1:
-        sizes = np.bincount(backend.to_host(level.labels), minlength=count) + 1e-9
-        costs = squared_distances(level.centres) / (1 / sizes[:, None] + 1 / sizes)
-        np.fill_diagonal(costs, np.inf)
-        pair = list(np.unravel_index(costs.argmin(), costs.shape))
-        joined = np.average(level.centres[pair], axis=0, weights=sizes[pair])
-        centres = np.vstack([np.delete(level.centres, pair, axis=0), joined])
-        level = run_lloyd(backend, points, centres[None], 8, 1e-4)[0]
-        yield level
 
 
 def _stability(

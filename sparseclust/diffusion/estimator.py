@@ -21,7 +21,6 @@ from sparseclust.diffusion.numbering import match_numbers
 from sparseclust.diffusion.partition import Cut
 from sparseclust.diffusion.placement import Classifier, fit_projection
 from sparseclust.diffusion.search import view_named
-from sparseclust.diffusion.views import is_spherical
 from sparseclust.features import remove_unit
 from sparseclust.graph.extension import extend_embedding
 from sparseclust.linalg.lloyd import check_cluster_count
@@ -77,6 +76,8 @@ class DiffusionClustering(GraphClusterer):
     driver_ : {"features", "graph", "both", "neither"}
     candidates_ : list of Candidate
         By rank: `view`, `scale`, `feature_gain`, `edge_gain` and `score`.
+    chosen_ : list of Candidate
+        Those that were merged into `embedding_`.
     summary_ : str
         The above in plain words.
 
@@ -197,7 +198,7 @@ class DiffusionClustering(GraphClusterer):
         found = solve(backend, features, graph, settings, rng)
         self._encoder, self._weight_unit, self._is_recut = found.encoder, found.weight_unit, False
         self._projection = found.encoder and fit_projection(found.problem, found.embedding)
-        self._is_spherical = is_spherical(found.problem, view_named(found.candidates[0].view))
+        self.chosen_ = found.chosen
         self.candidates_, self.cluster_counts_ = found.candidates, found.counts
         self.support_, self.driver_ = found.cut.support, account.name_driver(found.cut.support)
         self._keep(backend, backend.to_host(found.embedding), found.cut)
@@ -219,7 +220,7 @@ class DiffusionClustering(GraphClusterer):
         counts = self.cluster_counts_
         self.structure_ = account.name_structure(len(order), cut.is_clear, self.candidates_, counts)
         self.summary_ = account.write_summary(
-            self.labels_, self.structure_, self.support_, self.candidates_, counts
+            self.labels_, self.structure_, self.support_, self.candidates_, self.chosen_, counts
         )
 
     def _embed(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
@@ -229,10 +230,10 @@ class DiffusionClustering(GraphClusterer):
             coordinates = self._encoder(backend, features).coordinates
             placed += backend.to_host(backend.project(coordinates, self._projection.weights))
             placed += self._projection.offsets
-        best = self.candidates_[0]
+        best = self.chosen_[0]
         if best.scale > 0 and not view_named(best.view).unlike:
             placed = extend_embedding(self.embedding_, placed, *self._edges(links))
-        return normalize(placed) if self._is_spherical else placed
+        return placed
 
     def _classify(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         attributes = None

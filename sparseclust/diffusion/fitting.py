@@ -1,13 +1,14 @@
 """The whole method: search, merge, count and cut."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend
-from sparseclust.diffusion.attributes import Attributes, Encoder, varying_columns
+from sparseclust.diffusion.attributes import Attributes, Encoder, described_rows, varying_columns
 from sparseclust.diffusion.counting import ClusterCount, rank_counts
 from sparseclust.diffusion.holdout import Gains, Holdout, make_holdouts
 from sparseclust.diffusion.network import Network, typical_weight, without_loops
@@ -20,7 +21,8 @@ from sparseclust.progress import track
 from sparseclust.streaming import Features
 
 _COLUMNS_PER_CLUSTER = 3
-_PROBE_CLUSTERS = 8  # the search that precedes counting is not sensitive to this
+_PROBE_CLUSTERS = 8  # for the search that precedes counting, which is not sensitive to it...
+_PROBE_SIZE = 16  # ...as long as clusters have this many nodes
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Solution(NamedTuple):
     encoder: Encoder | None  # None if no features were used
     weight_unit: float
     candidates: list[Candidate]
+    chosen: list[Candidate]
     counts: list[ClusterCount]
     embedding: Array
     cut: Cut
@@ -57,23 +60,29 @@ def solve(
     weight_unit = typical_weight(graph)
     network = Network(backend, remove_unit(graph, weight_unit))
     columns = varying_columns(features) if settings.lean < 1 else np.arange(0)
-    encoder = attributes = None
-    if len(columns) or not network.has_edges:
-        encoder, attributes = Encoder.fit(backend, features, rng)
-    sample = draw_sample(network, attributes, settings.n_clusters or settings.max_clusters, rng)
-    problem = Problem(network, attributes, sample)
-    holdouts = make_holdouts(problem, features, columns, rng)
+    used = features if len(columns) or not network.has_edges else None
+    is_informed = (network.degrees > 0) | (used is not None and described_rows(used))
+    sample = draw_sample(is_informed, settings.n_clusters or settings.max_clusters, rng)
 
-    n_clusters = settings.n_clusters
-    counts: list[ClusterCount] = []
-    if n_clusters is None:
-        n_clusters, counts = _count(problem, holdouts, settings, rng)
-    candidates = _search(holdouts, n_clusters, _COLUMNS_PER_CLUSTER * n_clusters, settings, rng)
-    del holdouts  # their blocks make room for those of the merge
-    embedding = merge(problem, shortlist(candidates), _COLUMNS_PER_CLUSTER * n_clusters, rng)
+    @cache  # put off until it is needed, so that a search holds one set of coordinates
+    def whole() -> tuple[Encoder | None, Problem]:
+        encoder, attributes = (None, None) if used is None else Encoder.fit(backend, used, rng)
+        return encoder, Problem(network, attributes, sample)
+
+    holdouts = make_holdouts(network, used, columns, sample, rng)
+    counts = [] if settings.n_clusters else _count(whole()[1], holdouts, settings, rng)
+    n_clusters = settings.n_clusters or (counts[0].n_clusters if counts else 1)
+    width = _COLUMNS_PER_CLUSTER * max(n_clusters, 2)
+    candidates = _search(holdouts, n_clusters, width, settings, rng)
+    del holdouts
+    if counts and not counts[0].is_clear and candidates[0].score <= NO_GAIN:
+        n_clusters = 1
+
+    (encoder, problem), chosen = whole(), shortlist(candidates, graph.shape[0])
+    embedding = merge(problem, chosen, width, rng)
     gains = Gains(candidates[0].feature_gain, candidates[0].edge_gain)
     cut = Cutter(problem, gains, settings.lean)(embedding, n_clusters, rng)
-    return Solution(problem, encoder, weight_unit, candidates, counts, embedding, cut)
+    return Solution(problem, encoder, weight_unit, candidates, chosen, counts, embedding, cut)
 
 
 def cut_again(
@@ -81,21 +90,24 @@ def cut_again(
 ) -> Cut:
     """Cluster an embedding alone, as if it were the features of a graph without edges."""
     network = Network(backend, csr_array((len(points.known),) * 2))
-    problem = Problem(network, points, draw_sample(network, points, n_clusters, rng))
+    problem = Problem(network, points, draw_sample(points.known > 0, n_clusters, rng))
     return Cutter(problem, Gains(1, 0), 0)(points.coordinates, n_clusters, rng)
 
 
 def _count(
     problem: Problem, holdouts: list[Holdout], settings: Settings, rng: np.random.Generator
-) -> tuple[int, list[ClusterCount]]:
-    """Choose the number of clusters, on an embedding wide enough for any; also rank the others."""
-    backend, width = problem.backend, settings.max_clusters + _PROBE_CLUSTERS
-    n_probed = min(_PROBE_CLUSTERS, max(len(problem.sample) // 8, 2), len(problem.sample))
+) -> list[ClusterCount]:
+    """Rank the numbers of clusters, on an embedding wide enough for any."""
+    backend, sample = problem.backend, problem.sample
+    width = settings.max_clusters + _PROBE_CLUSTERS
+    n_probed = min(_PROBE_CLUSTERS, max(len(sample) // _PROBE_SIZE, 2), len(sample))
     candidates = _search(holdouts, n_probed, width, settings, rng)
-    points = backend.take_rows(merge(problem, shortlist(candidates), width, rng), problem.sample)
+    chosen = shortlist(candidates, len(problem.network.degrees))
+    points = backend.take_rows(merge(problem, chosen, width, rng), sample)
     counts = rank_counts(backend, points, settings.max_clusters, rng)
-    has_structure = counts and (counts[0].is_clear or candidates[0].score > NO_GAIN)
-    return (counts[0].n_clusters if has_structure else 1), counts
+    if candidates[0].score <= NO_GAIN:  # then only a gap is evidence
+        counts.sort(key=lambda count: not count.is_clear)
+    return counts
 
 
 def _search(

@@ -1,5 +1,6 @@
 """Hidden columns and hidden edges, and how well a partition predicts them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _N_FOLDS = 4  # one of which is the hidden columns
 _HIDDEN_EDGE_SHARE = 0.15
 _FEW_NODES = 1000  # below which one split is too noisy, and more are cheap
 _FEW_COLUMNS = 16  # below which one split may hide the only useful column
+_FEW_EDGES, _N_TINY_SPLITS = 400, 16  # for a graph alone, where a split hides only dozens
 _LUCK = 3.0  # nats that the best of many useless candidates gains on all hidden data together
 
 
@@ -32,20 +34,18 @@ class Holdout:
 
     def __init__(
         self,
-        whole: Problem,
-        features: Features | None,
-        columns: tuple[np.ndarray, np.ndarray],
+        network: Network,
+        seen: Features | None,
+        hidden: Features | None,
+        sample: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        backend, sample, (seen, hidden) = whole.backend, whole.sample, columns
-        graph, ends, self._weights = _hide_edges(whole.network.graph, len(sample), rng)
-        attributes, self._witness = whole.attributes, None
-        if features is not None and len(hidden):
-            _, attributes = Encoder.fit(backend, select_columns(features, seen), rng)
-            self._witness = _witness_of(
-                backend, select_columns(select_rows(features, sample), hidden), rng
-            )
+        backend = network.backend
+        graph, ends, self._weights = _hide_edges(network.graph, len(sample), rng)
+        attributes = None if seen is None else Encoder.fit(backend, seen, rng)[1]
         self.problem = Problem(Network(backend, graph), attributes, sample)
+        self._witness = None if hidden is None else _witness_of(backend, hidden, rng)
+        self.n_edges = len(self._weights)
         self.rows = np.concatenate([sample, np.setdiff1d(ends, sample)])  # all that need a label
         order = np.argsort(self.rows)
         self._ends = order[np.searchsorted(self.rows, ends, sorter=order)]
@@ -68,22 +68,33 @@ class Holdout:
         odds = self._witness.testify(memberships, memberships, log_priors, None).odds
         chances = backend.softmax(odds + backend.asarray(log_priors))
         log_chances = backend.xp.log(backend.row_dots(chances, memberships) + 1e-6)
-        gain = float(log_chances.mean()) - np.exp(log_priors) @ log_priors
-        return max(gain - _LUCK / len(labels), 0.0)
+        return float(log_chances.mean()) - float(np.exp(log_priors) @ log_priors)
 
 
 def make_holdouts(
-    whole: Problem, features: Features | None, columns: np.ndarray, rng: np.random.Generator
+    network: Network,
+    features: Features | None,
+    columns: np.ndarray,
+    sample: np.ndarray,
+    rng: np.random.Generator,
 ) -> list[Holdout]:
-    """Split the data once, or where that is unreliable, so that each column is hidden once."""
-    is_narrow = 1 < len(columns) < _FEW_COLUMNS
-    n_splits = _N_FOLDS if len(whole.sample) < _FEW_NODES or is_narrow else 1
+    """Split the edges and the given `columns`: once, or several times where once is unreliable."""
+    n_splits = _count_splits(network, len(sample), len(columns))
+    if features is None or len(columns) < 2:
+        return [Holdout(network, features, None, sample, rng) for _ in range(n_splits)]
     shuffled, n_folds = rng.permutation(columns), min(_N_FOLDS, len(columns))
-    holdouts = []
+    sample_rows, holdouts = select_rows(features, sample), []
     for split in range(n_splits):
-        hidden = np.sort(shuffled[split % n_folds :: n_folds]) if n_folds > 1 else columns[:0]
-        holdouts.append(Holdout(whole, features, (np.setdiff1d(columns, hidden), hidden), rng))
+        hidden = np.sort(shuffled[split % n_folds :: n_folds])
+        seen = select_columns(features, np.setdiff1d(columns, hidden))
+        holdouts.append(Holdout(network, seen, select_columns(sample_rows, hidden), sample, rng))
     return holdouts
+
+
+def pool_gains(holdouts: list[Holdout], gains: Sequence[Gains]) -> Gains:
+    """Average a candidate's gains over the splits, less what luck would give."""
+    counts = len(holdouts[0].problem.sample), max(sum(split.n_edges for split in holdouts), 1)
+    return Gains(*(np.mean(gains, axis=0) - np.divide(_LUCK, counts)).clip(min=0).tolist())
 
 
 def edge_gain(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, k: int) -> float:
@@ -108,7 +119,13 @@ def edge_gain(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, k: 
     chances = (table[sources, targets] - counted + made_up * expected) / (
         volumes[sources] - counted + made_up
     )
-    return max(float(weights @ np.log(chances / shares) - _LUCK) / len(weights), 0.0)
+    return float(weights @ np.log(chances / shares)) / len(weights)
+
+
+def _count_splits(network: Network, n_nodes: int, n_columns: int) -> int:
+    if not n_columns and 0 < network.graph.nnz < 2 * _FEW_EDGES:
+        return _N_TINY_SPLITS
+    return _N_FOLDS if n_nodes < _FEW_NODES or 1 < n_columns < _FEW_COLUMNS else 1
 
 
 def _hide_edges(

@@ -1,6 +1,7 @@
 """New nodes: their memberships, and their place in the embedding."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -23,17 +24,19 @@ class Classifier:
 
     log_priors: np.ndarray  # (k,)
     rules: dict[str, Rule]
+    own_share: float  # as in `message`
     messages: np.ndarray  # (n, k), what each fitted node tells its neighbours
 
     @classmethod
     def of(cls, backend: Backend, beliefs: Beliefs, order: np.ndarray) -> "Classifier":
         """Keep the rules behind some beliefs, for the clusters in `order`."""
-        messages = backend.map_rows(message, beliefs.by_features, beliefs.memberships)
+        mix = partial(message, own_share=beliefs.own_share)
+        messages = backend.to_host(backend.map_rows(mix, beliefs.by_features, beliefs.memberships))
         rules = {
             name: Rule(weights[order if name == Neighbors.name else ...][:, order], offsets[order])
             for name, (weights, offsets) in beliefs.rules.items()
         }
-        return cls(beliefs.log_priors[order], rules, backend.to_host(messages)[:, order])
+        return cls(beliefs.log_priors[order], rules, beliefs.own_share, messages[:, order])
 
     def __call__(
         self, backend: Backend, attributes: Attributes | None, to_old: csr_array, new: csr_array
@@ -53,7 +56,7 @@ class Classifier:
         damping = damping_of(row_sums(hstack([to_old, new], format="csr")))
         from_old = to_old @ self.messages
         for _ in range(_N_SWEEPS):
-            told = memberships if attributes is None else message(by_features, memberships)
+            told = message(by_features, memberships, self.own_share * (attributes is not None))
             odds = self._odds(Neighbors.name, from_old + new @ told, damping)
             memberships = blend(memberships, softmax(own + odds, axis=1))
         return memberships
@@ -65,7 +68,7 @@ class Classifier:
 
 def fit_projection(problem: Problem, embedding: Array) -> Rule:
     """Regress the embedding on the coordinates, to guess it for a node from its features alone."""
-    backend, (scatter, _) = problem.backend, problem.covariances
+    backend, scatter = problem.backend, problem.scatter
     ridge = (_RIDGE * np.trace(scatter) / len(scatter) + 1e-12) * np.eye(len(scatter))
     weights = np.linalg.solve(scatter + ridge, backend.cross(problem.coordinates, embedding))
     return Rule(weights, backend.column_means(embedding))

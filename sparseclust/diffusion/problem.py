@@ -26,23 +26,19 @@ class Problem:
         return self.attributes.filled(self.network)
 
     @cached_property
-    def covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """The scatter of the coordinates: at one node, and between the two ends of an edge."""
-        points = self.coordinates
-        within = self.backend.cross(points, points)
-        if not self.network.has_edges:
-            return within, np.zeros_like(within)
-        across = self.backend.cross(points, self.network.neighbor_means(points))
-        return within, (across + across.T) / 2
+    def scatter(self) -> np.ndarray:
+        """The sum, over the nodes, of the outer product of their coordinates."""
+        return self.backend.cross(self.coordinates, self.coordinates)
+
+    @cached_property
+    def edge_scatter(self) -> np.ndarray:
+        """The like of `scatter` between a node and the mean of its neighbours, made symmetric."""
+        across = self.backend.cross(self.coordinates, self.network.neighbor_means(self.coordinates))
+        return (across + across.T) / 2
 
 
-def draw_sample(
-    network: Network, attributes: Attributes | None, n_clusters: int, rng: np.random.Generator
-) -> np.ndarray:
+def draw_sample(is_informed: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """Draw nodes that have features or edges; those with neither must not shape the clusters."""
-    is_informed = network.degrees > 0
-    if attributes is not None:
-        is_informed |= attributes.known > 0
     nodes = np.flatnonzero(is_informed | (is_informed.sum() < n_clusters))
     size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * n_clusters)
     return rng.choice(nodes, min(size, len(nodes)), replace=False)

@@ -1,16 +1,18 @@
 """Refinement of a partition: each node joins the cluster that the calibrated evidence favours."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sparseclust.backends import Array, Backend
+from sparseclust.diffusion.clarity import share_told
 from sparseclust.diffusion.evidence import Rule, Source
 
 _CALIBRATION_ROWS = 2048
 _MAX_TRUST = 2.0
 _STEP = 0.8  # a full step would make bipartite pieces swing
-_ECHO = 0.5
+_MAX_OWN_SHARE = 0.5  # of a message; more would lose what comes from afar
 _SETTLED = 1e-3  # share of the memberships that still moves in a step
 
 
@@ -58,6 +60,8 @@ class Beliefs(NamedTuple):
     neighbor_odds: Array | None  # (n, k)
     log_priors: np.ndarray  # (k,)
     rules: dict[str, Rule]
+    own_share: float  # as in `message`
+    is_settled: bool
 
 
 def calibrate(
@@ -91,13 +95,13 @@ def one_hot(backend: Backend, labels: Array, n_clusters: int) -> Array:
     return backend.map_rows(lambda rows: (rows[:, None] == clusters).astype(backend.dtype), labels)
 
 
-def message(by_features: Array, memberships: Array) -> Array:
+def message(by_features: Array, memberships: Array, own_share: float) -> Array:
     """Mix what a node tells its neighbours.
 
     Its membership partly echoes what they told it, which freezes early mistakes. Its features
     echo nothing, but reach only one hop.
     """
-    return (1 - _ECHO) * by_features + _ECHO * memberships
+    return own_share * by_features + (1 - own_share) * memberships
 
 
 def blend(old: Array, new: Array) -> Array:
@@ -126,15 +130,21 @@ def refine(
         priors = backend.asarray(log_priors)
         return backend.map_rows(lambda *parts: backend.softmax(sum(parts, priors)), *odds)
 
+    own_share = 0.0
     for _ in range(n_steps):
         log_priors = log_shares(backend, memberships)
         odds = [hear(witness, memberships) for witness in features]
         updated = by_features = combine(odds) if features else memberships
         if graph is not None:
-            odds.append(hear(graph, backend.map_rows(message, by_features, memberships)))
+            own_share = min(share_told(backend.cross(memberships, by_features)), _MAX_OWN_SHARE)
+            mix = partial(message, own_share=own_share)
+            odds.append(hear(graph, backend.map_rows(mix, by_features, memberships)))
             updated = combine(odds)
         moved = backend.sum_rows(lambda old, new: abs(new - old).sum(), memberships, updated)
         memberships = backend.map_rows(blend, memberships, updated)
-        if moved < 2 * _SETTLED * len(memberships):
+        if is_settled := bool(moved < 2 * _SETTLED * len(memberships)):
             break
-    return Beliefs(memberships, by_features, odds[-1] if graph else None, log_priors, rules)
+    neighbor_odds = odds[-1] if graph else None
+    return Beliefs(
+        memberships, by_features, neighbor_odds, log_priors, rules, own_share, is_settled
+    )

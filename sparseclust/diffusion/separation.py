@@ -4,24 +4,29 @@ import numpy as np
 
 from sparseclust.backends import Array, Backend
 
-# In standard deviations. The two halves of a Gaussian lie 2.7 apart, and of an even spread 3.5.
-_APART = 4.5
+_GAP = 1 / 3  # of the way from a centre to another, where the gap between them starts
+_MAX_STRAYS = 0.05  # of a cluster; each half of a Gaussian has 0.21
 
 
-def are_apart(backend: Backend, points: Array, labels: Array, centres: np.ndarray) -> bool:
-    """Tell whether every two clusters are far apart, for their spread along the line between."""
+def are_apart(
+    backend: Backend, points: Array, labels: Array, centres: np.ndarray, doubt: float = 0.75
+) -> bool:
+    """Tell whether, for every cluster, few members lie in the gap toward another.
+
+    Each cluster gets `doubt` made-up strays, which keep a handful of points from passing by luck.
+    """
     n_clusters = len(centres)
-    sizes = np.bincount(backend.to_host(labels), minlength=n_clusters)
-    if sizes.min() < 2:
+    squares = squared_distances(centres)
+    np.fill_diagonal(squares, np.inf)
+    if n_clusters < 2 or squares.min() < 1e-4:
         return False
     targets = backend.asarray(centres)
     offsets = points - targets[labels]
     along = offsets @ targets.T - backend.row_dots(offsets, targets[labels])[:, None]
-    # Entry (a, b) is the variance of cluster a toward b, times their squared distance.
-    spreads = backend.group_sums(along * along, labels, n_clusters) / (sizes[:, None] - 1)
-    squares = squared_distances(centres)
-    is_apart = (squares**2 > _APART**2 * (spreads + spreads.T) / 2) & (squares > 1e-4)
-    return bool((is_apart | np.eye(n_clusters, dtype=bool)).all())
+    is_stray = (along > backend.asarray(_GAP * squares)[labels]).any(axis=1)
+    members = backend.to_host(labels)
+    strays = np.bincount(members, backend.to_host(is_stray), n_clusters) + doubt
+    return bool((strays <= _MAX_STRAYS * np.bincount(members, minlength=n_clusters)).all())
 
 
 def squared_distances(centres: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from sparseclust.graph.normalization import reciprocal
 from sparseclust.linalg.svd import orthonormalize, singular_axes
 
 _MIN_VIEW_WIDTH = 64
-_MIN_SPHERE_WIDTH = 8  # in fewer columns, the length of a row is too large a part of what it says
+_SOFTNESS = 0.3  # of the mean squared length, below which a row is no longer scaled up
+_NO_SPREAD = 1e-9  # a variance that is only rounding, and must not be scaled up
 _POWER_ROUNDS, _POWER_STEPS = 4, 6
 
 
@@ -23,6 +24,8 @@ class View(NamedTuple):
     whitening: float | None = None  # for directions across edges: 0 is covariance, 1 correlation
     uses_features: bool = True
     unlike: bool = False  # whether it keeps directions that change sign across edges
+    handicap: float = 1  # divides its score
+    toll: float = 0  # is then taken off
 
 
 _LADDER = (0, 0.5, 1, 2, 4, 8, 16)
@@ -31,8 +34,10 @@ VIEWS = (
     View("covarying features", _LADDER, whitening=0.5),
     View("correlated features", _LADDER, whitening=1),
     View("graph", (1, 4, 16), uses_features=False),
-    View("contrasting features", (0.5, 1, 2, 4), whitening=0.5, unlike=True),
-    View("contrasting graph", (1, 4), uses_features=False, unlike=True),
+    # On a grid or a cycle stripes predict edges as well as patches do, and on a tree with hubs a
+    # little better; patches are what is wanted.
+    View("contrasting features", (0.5, 1, 2, 4), whitening=0.5, unlike=True, handicap=1.5),
+    View("contrasting graph", (1, 4), uses_features=False, unlike=True, handicap=1.5, toll=0.1),
 )
 
 
@@ -59,46 +64,32 @@ def join_columns(backend: Backend, *blocks: Array) -> Array:
     return backend.map_rows(lambda *rows: backend.xp.concatenate(rows, axis=1), *blocks)
 
 
-def is_spherical(problem: Problem, view: View) -> bool:
-    """Tell whether rows are compared by angle, which takes out how far each has shrunk."""
-    return not view.uses_features or problem.coordinates.shape[1] >= _MIN_SPHERE_WIDTH
-
-
 def condense(
-    backend: Backend,
-    block: Array,
-    sample: np.ndarray,
-    width: int,
-    spherical: bool,
-    rng: np.random.Generator,
+    backend: Backend, block: Array, sample: np.ndarray, width: int, rng: np.random.Generator
 ) -> Array:
-    """Reduce a diffused view to at most `width` columns, with rows of about unit length."""
-    if spherical:
-        components = principal_components(
-            backend, backend.normalize_rows(block), sample, width, rng
-        )
-        return backend.normalize_rows(components)
-    return principal_components(backend, block, sample, width, rng, rescale=True)
+    """Reduce a diffused view to a candidate of at most `width` columns."""
+    return _even_out(backend, principal_components(backend, block, sample, width, rng), sample)
 
 
 def principal_components(
-    backend: Backend,
-    block: Array,
-    sample: np.ndarray,
-    width: int,
-    rng: np.random.Generator,
-    *,
-    rescale: bool = False,
+    backend: Backend, block: Array, sample: np.ndarray, width: int, rng: np.random.Generator
 ) -> Array:
-    """Project on the leading axes of the sample; with `rescale`, to a total variance of one."""
+    """Project on the leading axes of the sample."""
     rows = backend.take_rows(block, sample)
-    means = backend.column_means(rows)
-    centre = backend.asarray(means)
-    values, axes = singular_axes(backend, rows - centre, width, rng)
-    if rescale and values.any():
-        axes = axes * np.sqrt(len(sample) / np.square(values).sum())
-    basis = backend.asarray(axes)
+    centre = backend.asarray(backend.column_means(rows))
+    basis = backend.asarray(singular_axes(backend, rows - centre, width, rng)[1])
     return backend.map_rows(lambda rows: (rows - centre) @ basis, block)
+
+
+def _even_out(backend: Backend, block: Array, sample: np.ndarray) -> Array:
+    """Bring long rows to about unit length, and leave short ones short.
+
+    Diffusion shrinks a row by an amount that depends on its degree, so length says little. But a
+    very large cluster lies near the origin, where unit rows would blow up its noise.
+    """
+    rows = backend.take_rows(block, sample)
+    typical = _SOFTNESS * float(backend.row_dots(rows, rows).mean()) + _NO_SPREAD
+    return backend.divide_rows(block, lambda rows: (backend.row_dots(rows, rows) + typical) ** 0.5)
 
 
 def _feature_directions(
@@ -109,14 +100,13 @@ def _feature_directions(
     The result maps a sign to the columns that neighbours share (1) or oppose (-1).
     """
     backend, width = problem.backend, max(width, _MIN_VIEW_WIDTH)
-    within, across = problem.covariances
-    variances, axes = _descending_eigh(within)
+    variances, axes = _descending_eigh(problem.scatter)
     if view.whitening is None:
         return {1: backend.project(problem.coordinates, axes[:, :width])}
     n_real = max(int((variances > 1e-5 * variances[0]).sum()), 1)
     variances = variances[:n_real].clip(min=1e-30)
     basis = axes[:, :n_real] * variances ** (-view.whitening / 2)
-    agreements, rotation = _descending_eigh(basis.T @ across @ basis)
+    agreements, rotation = _descending_eigh(basis.T @ problem.edge_scatter @ basis)
     # Each direction gets a variance in step with its agreement.
     spreads = np.square(rotation).T @ variances ** (1 - view.whitening)
     strengths = np.abs(agreements) * reciprocal(np.abs(agreements).max(keepdims=True))
