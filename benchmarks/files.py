@@ -68,6 +68,11 @@ def command(*arguments):
     return subprocess.run(line, check=True, capture_output=True, text=True)
 
 
+def numbered_by_arrow(path):
+    sources, targets = csv.read_csv(path).columns
+    return pa.chunked_array(sources.chunks + targets.chunks).dictionary_encode()
+
+
 def reading(folder):
     write_million(folder)
     path = folder / "edges.csv"
@@ -76,6 +81,7 @@ def reading(folder):
     print_row("sparseclust, to sorted ids and a symmetric matrix", f"{ours:.2f}", "")
     for name, function in {
         "pyarrow.csv.read_csv, to columns of text": lambda: csv.read_csv(path),
+        "the same, and Arrow's numbering of the ids": lambda: numbered_by_arrow(path),
         "pandas.read_csv, to columns of text": lambda: pd.read_csv(path),
     }.items():
         seconds = best_of(function, 2)
@@ -115,10 +121,16 @@ def cora(folder):
     papers = pd.DataFrame(X.toarray().astype(int), ids.to_pylist()).add_prefix("word")
     papers.assign(topic=classes).rename_axis("id").to_csv(folder / "papers.csv")
     files = folder / "cites.csv", folder / "papers.csv"
-    runs = {"matrices": [], "two CSV files": []}
-    for seed in range(10):
-        model = sparseclust.DiffusionClustering(7, random_state=seed).fit(X, adjacency=graph)
-        runs["matrices"].append(scores(classes, model.labels_, [metrics.accuracy, metrics.nmi]))
+    orders = {
+        "matrices": np.arange(len(classes)),
+        "matrices, with rows in the order of the ids": pc.sort_indices(ids).to_numpy(),
+    }
+    runs = {name: [] for name in [*orders, "two CSV files"]}
+    for seed in range(30):
+        for name, rows in orders.items():
+            model = sparseclust.DiffusionClustering(7, random_state=seed)
+            labels = model.fit_predict(X[rows], adjacency=graph[rows][:, rows])
+            runs[name].append(scores(classes[rows], labels, [metrics.accuracy, metrics.nmi]))
         found = sparseclust.cluster(*files, truth="topic", n_clusters=7, random_state=seed).scores
         runs["two CSV files"].append([100 * found["accuracy"], 100 * found["nmi"]])
     print_header("Cora from", "Accuracy", "NMI")

@@ -63,11 +63,19 @@ def test_odd_columns(rng):
         sold=rng.choice(["TRUE", "true", "False"], 500),
         region=rng.choice(["NA", "EU"], 500),
         tags=[list(rng.choice(np.arange(90), 3)) for _ in range(500)],
+        metal=rng.choice(["steel", "Steel.", "tin", "TIN"], 500),
+        genotype=rng.choice(["Aa", "aa"], 500),
         mixed=[1, "a"] * 250,
     )
     columns = cluster(EDGES, odd, n_clusters=2).columns
-    assert columns["type"].tolist() == ["ignored"] * 4 + ["category"] * 4 + ["text", "category"]
-    assert columns.loc[["sold", "region"], "reason"].str.startswith("2 values").all()
+    assert (
+        columns["type"].tolist() == ["ignored"] * 4 + ["category"] * 4 + ["text"] + ["category"] * 3
+    )
+    assert (
+        columns.loc[["sold", "region", "metal", "genotype"], "reason"]
+        .str.startswith("2 values")
+        .all()
+    )
 
 
 def test_order_units_and_files_change_nothing(shop, tmp_path):
@@ -120,6 +128,7 @@ def test_blocks_count_alike_and_survive_standardising(rng):
 
 def test_a_wide_table_of_counts_is_clustered_as_its_matrix_is():
     graph, words, _ = planted(0.6, n_features=60, words_per_node=4)
+    words = sparse.hstack([words, np.zeros((600, 1))], format="csr")
     table = pd.DataFrame(words.toarray()).add_prefix("word").rename_axis("id")
     result = cluster(graph, table, n_clusters=3)
     assert set(result.columns["type"]) == {"count"}

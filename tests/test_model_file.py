@@ -1,6 +1,8 @@
 """Saving and loading."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -112,3 +114,12 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     with pytest.raises(OSError, match="full"):
         save(load(path), path)
     assert [file.read_bytes() for file in path.parent.iterdir()] == [content]
+
+
+def test_estimators_need_no_extra(path):
+    blocked = "sys.modules.update(dict.fromkeys(['pandas', 'pyarrow', 'click', 'matplotlib']))"
+    code = (
+        f"import sys; {blocked}; import sparseclust as s; s.save(s.load(sys.argv[1]), sys.argv[2])"
+    )
+    subprocess.run([sys.executable, "-c", code, path, path.with_name("copy")], check=True)
+    np.testing.assert_array_equal(load(path.with_name("copy")).labels_, load(path).labels_)

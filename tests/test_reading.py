@@ -206,7 +206,7 @@ def test_the_column_numbers_of_pandas_are_no_row(read):
 
 
 def test_the_id_column_is_the_one_that_the_edges_name(read):
-    dataset = read("from,to\np,q\nq,r\n", ",name,code\n0,x,r\n1,y,q\n2,z,p\n")
+    dataset = read("from,to\np,q\nq,r\n", ",name,code\n0,x,r\n1,y,q\n2,z,p\n" + ",,\n" * 9)
     assert dataset.table.names == ["name"]
     assert dataset.in_order(np.array(["x", "y", "z"]), "").tolist() == ["z", "y", "x"]
 

@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sparseclust import AGCHK, EGAE, cluster, plot
 from sparseclust.datasets import make_planted_graph
 from sparseclust.datasets.shop import make_shop
+from sparseclust.graph import quotient
 from sparseclust.plot.layout import flatten, sample_nodes, side_by_side
 
 A, X, _ = make_planted_graph(90, 3, degree=8, random_state=0)
@@ -69,7 +70,8 @@ def test_reports_of_extreme_results(options, rng):
     assert f"{options['n_clusters']} cluster" in Page(result.to_html()).text
 
 
-def test_links(model, ax):
+def test_links(model, ax, monkeypatch):
+    monkeypatch.setattr(quotient, "_STEP", 40)
     members = np.eye(3)[model.labels_]
     counts = members.T @ A @ members
     drawn = plot.links(model, A, ax=ax).images[0].get_array()

@@ -3,14 +3,21 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparseclust.backends import threads
 from sparseclust.columns.column import TYPES, Column, Values, indicators
-from sparseclust.columns.levels import IDEOGRAPH, categories_of, count_categories, count_words
+from sparseclust.columns.levels import (
+    IDEOGRAPH,
+    categories_of,
+    count_categories,
+    count_words,
+    match_levels,
+)
 from sparseclust.io.account import counted, listed, quoted
 from sparseclust.io.dataset import Dataset
 from sparseclust.io.parts import MATRIX
@@ -23,25 +30,33 @@ _CODE_NAME = re.compile(
 )
 _MIN_COUNT_COLUMNS = 16
 _MAX_PLAIN_CATEGORIES = 50
+_MIN_THREADED_ROWS = 50_000
 _SAMPLE = 2000
+_ALL_ZERO = "zero in every row"
 
-Guess = tuple[Column, Matrix | None]
+
+class Guess(NamedTuple):
+    """A column, with its values if it is a feature."""
+
+    column: Column
+    values: Matrix | None = None
+    n_blank: int = 0
 
 
 def guess_columns(
     dataset: Dataset, reader: ValueReader, types: Mapping[str, str]
 ) -> tuple[list[Column], Values]:
     """Read each column as its entry in `types` says, or else as it looks."""
-    columns, values = [], {}
-    for position, name in enumerate(dataset.table.names):
-        asked = types.get(name)
-        if asked in (None, *TYPES):
-            column, found = _guess(dataset, reader, position, asked)
-        else:
-            column, found = Column(name, str(asked), "not a feature"), None
-        columns.append(column)
-        if found is not None:
-            values[name] = found
+    names, n_notes = dataset.table.names, len(reader.notes)
+    guesses = threads.run(
+        lambda position: _guess(dataset, reader, position, types.get(names[position])),
+        range(len(names)),
+        threads.default_count() if len(dataset.table) > _MIN_THREADED_ROWS else 1,
+    )
+    reader.notes[n_notes:] = sorted(reader.notes[n_notes:])
+    columns = [guess.column for guess in guesses]
+    values = {one.column.name: one.values for one in guesses if one.values is not None}
+    dataset.account.blank_cells = sum(one.n_blank for one in guesses if one.column.is_feature)
     columns = _mark_counts(columns, values, types)
     if dataset.matrix is not None and types.get(MATRIX) != "ignored":
         names = [] if dataset.matrix_names is None else list(map(str, dataset.matrix_names))
@@ -67,9 +82,11 @@ def read_columns(dataset: Dataset, reader: ValueReader, columns: list[Column]) -
             text, codes = categories_of(table.columns[position])
             count = count_words if column.type == "text" else count_categories
             values[column.name] = count(text, dataset.in_order(codes, -1), column.levels)[1]
-            if column.type == "category" and (unseen := set(text.to_pylist()) - {*column.levels}):
+            if column.type == "category" and len(
+                unseen := text.filter(match_levels(text, column.levels) < 0)
+            ):
                 dataset.account.notes.append(
-                    f"Column {quoted(column.name)}: {listed(sorted(unseen), 3)} did not recur in "
+                    f"Column {quoted(column.name)}: {listed(unseen, 3)} did not recur in "
                     "the fit, and so count as blank."
                 )
         else:
@@ -97,8 +114,10 @@ def _matrix_like(dataset: Dataset, column: Column) -> Matrix:
 
 def _guess(dataset: Dataset, reader: ValueReader, position: int, asked: str | None) -> Guess:
     name, cells = dataset.table.names[position], dataset.table.columns[position]
+    if asked not in (None, *TYPES):
+        return Guess(Column(name, str(asked), "not a feature"))
     if not _is_readable(cells.type):
-        return Column(name, "ignored", f"its type, {cells.type}, is not read"), None
+        return Guess(Column(name, "ignored", f"its type, {cells.type}, is not read"))
     if asked in ("number", "count", "date") or not (asked or _holds_codes(cells)):
         for kind, read in (("number", reader.numbers), ("date", reader.days)):
             if asked is not None and (asked == "date") != (kind == "date"):
@@ -107,12 +126,11 @@ def _guess(dataset: Dataset, reader: ValueReader, position: int, asked: str | No
                 column = _judge_numbers(name, numbers, kind, asked)
                 if column is None:
                     break
-                dataset.account.blank_cells += int(np.isnan(numbers).sum()) * column.is_feature
-                return column, dataset.in_order(numbers) if column.is_feature else None
+                values = dataset.in_order(numbers) if column.is_feature else None
+                return Guess(column, values, int(np.isnan(numbers).sum()))
     text, codes = categories_of(cells)
     column, counts = _judge_text(dataset, name, text, dataset.in_order(codes, -1), asked)
-    dataset.account.blank_cells += int((codes < 0).sum()) * column.is_feature
-    return column, counts
+    return Guess(column, counts, int((codes < 0).sum()))
 
 
 def _is_readable(kind: Any) -> bool:
@@ -134,6 +152,8 @@ def _judge_numbers(name: str, numbers: np.ndarray, kind: str, asked: str | None)
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
     if high == low and asked is None and kind == "number" and np.isnan(numbers).any():
         return None  # a mark that some rows have, such as 1 or nothing
+    if high == low == 0:
+        return Column(name, "ignored", _ALL_ZERO)
     if not high > low:
         return Column(name, "ignored", "blank" if np.isnan(low) else "the same in every row")
     if asked == "count" and low < 0:
@@ -148,7 +168,7 @@ def _judge_numbers(name: str, numbers: np.ndarray, kind: str, asked: str | None)
 
 def _judge_text(
     dataset: Dataset, name: str, text: pa.Array, codes: np.ndarray, asked: str | None
-) -> Guess:
+) -> tuple[Column, Matrix | None]:
     n_filled = int((codes >= 0).sum())
     if not n_filled or (len(text) == 1 and n_filled == len(dataset.table)):
         return Column(name, "ignored", "the same in every row" if n_filled else "blank"), None
@@ -196,6 +216,9 @@ def _mark_counts(columns: list[Column], values: Values, types: Mapping[str, str]
     limit = usual * (1 if usual == min(sparse) else 100)
     if usual > 1e4 * np.quantile(sparse, 0.1):
         return columns
+    unused = [column.name for column in columns if column.reason == _ALL_ZERO]
+    highs |= dict.fromkeys(unused, 0)  # a word that no node has keeps its place in the table
+    values |= dict.fromkeys(unused, np.zeros(len(next(iter(numbers.values())))))
     return [replace(c, type="count") if highs.get(c.name, np.inf) <= limit else c for c in columns]
 
 

@@ -43,7 +43,30 @@ def count_categories(
     values: pa.Array, codes: np.ndarray, levels: list[str] | None = None
 ) -> tuple[list[str], csr_array]:
     """Mark each row's category among `levels`; by default, those that occur more than once."""
-    return _restrict(values, indicators(codes, len(values)), levels)
+    if levels is None:
+        codes = _in_usual_spelling(values, codes)
+        return _restrict(values, indicators(codes, len(values)), None)
+    places = np.append(match_levels(values, levels), -1)
+    return levels, indicators(places[codes], len(levels))
+
+
+def match_levels(values: pa.Array, levels: list[str]) -> np.ndarray:
+    """Find each value among `levels`, however it is spelt; -1 if it is none of them."""
+    return positions_in(_folded(values), _folded(pa.array(levels, pa.string())))
+
+
+def _folded(values: pa.Array) -> pa.Array:
+    """Make "Steel." equal "steel". Short codes keep their case, which tells "Aa" from "aa"."""
+    plain = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(values, "NFKC")), ".")
+    return pc.if_else(pc.greater(pc.utf8_length(plain), 2), plain, values)
+
+
+def _in_usual_spelling(values: pa.Array, codes: np.ndarray) -> np.ndarray:
+    """Give each row the most common spelling of its value."""
+    order = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(values)), kind="stable")
+    keys = _folded(values)
+    usual = order[positions_in(keys, keys.take(order))]  # which finds the first of equal keys
+    return np.append(usual, -1)[codes]
 
 
 def count_words(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from sparseclust.io.account import counted, listed, quoted
 from sparseclust.io.options import Reading
-from sparseclust.io.table import Table, as_text, bare_name, is_text, tidy, to_numpy
+from sparseclust.io.table import Table, bare_name, is_text, tidy, to_numpy
 from sparseclust.io.values import NUMBER, is_blank
 
 ID_NAMES = ("id", "nodeid", "node", "vertexid", "vertex", "cellid", "barcode", "key", "name")
@@ -72,7 +73,7 @@ def settle_header(
         names = table.row(0) if is_header else [""] * len(table.columns)
         names = tidy(pa.array([names[0].lstrip("# "), *names[1:]])).to_pylist()
         table = replace(table.skip(is_header), names=names)
-        table = _without_totals(_without_remarks(table, role, notes), notes)
+        table = _without_totals(_without_empty_end(_without_remarks(table, role, notes)), notes)
     filled = [i for i, name in enumerate(table.names) if name or _is_filled(table.columns[i])]
     names, columns = ([parts[i] for i in filled] for parts in (table.names, table.columns))
     return replace(table, names=names, columns=columns)
@@ -204,25 +205,29 @@ def _without_remarks(table: Table, role: str, notes: list[str]) -> Table:
     return table.take(np.flatnonzero(~to_numpy(is_remark)))
 
 
-def _without_totals(table: Table, notes: list[str]) -> Table:
-    """Drop a last row that says "Total" beside nothing but numbers, some of which are large."""
-    last = next((row for row in range(len(table))[::-1] if any(table.row(row))), None)
-    cells = [] if last is None else table.row(last)
-    words = [cell for cell in cells if cell and not re.search(r"\d", cell)]
-    if (
-        last is None
-        or len(words) != 1
-        or not re.fullmatch(r"(?i)(grand )?(totals?|sum):?", words[0])
-    ):
+def _without_empty_end(table: Table) -> Table:
+    """Drop the rows of bare separators that spreadsheets leave below a table."""
+    if not len(table) or any(table.row(len(table) - 1)):
         return table
-    if "" not in cells and not any(_is_sum(as_text(column), last) for column in table.columns[1:]):
+    is_filled = reduce(pc.or_, (pc.not_equal(tidy(cells), "") for cells in table.columns))
+    return table.head(np.flatnonzero(to_numpy(is_filled)).max(initial=-1) + 1)
+
+
+def _without_totals(table: Table, notes: list[str]) -> Table:
+    """Drop a last row that says "Total" beside blanks and numbers, or beside a sum."""
+    last = len(table) - 1
+    cells = table.row(last) if len(table) else []
+    words = " ".join(cell for cell in cells if cell and not re.search(r"\d", cell))
+    if not re.fullmatch(r"(?i)(grand )?(totals?|sum):?", words):
+        return table
+    if not ("" in cells or any(map(_ends_in_its_sum, table.columns))):
         return table
     notes.append(f"{table.place(last)}: skipped the row of totals.")
-    return replace(table, columns=[column[:last] for column in table.columns])
+    return table.head(last)
 
 
-def _is_sum(cells: pa.ChunkedArray, row: int) -> bool:
-    cells = tidy(cells[: row + 1])
+def _ends_in_its_sum(cells: pa.ChunkedArray) -> bool:
+    cells = pc.replace_substring(tidy(cells), ",", ".")
     is_number = pc.match_substring_regex(cells, r"^-?\d+(\.\d+)?$")
     values = to_numpy(pc.if_else(is_number, cells, "0").cast(pa.float64()))
     return bool(values[-1] and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3))

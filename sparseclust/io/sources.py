@@ -81,8 +81,7 @@ def _some_ids(source: Table | Part, options: Reading) -> pa.Array | None:
     """Sample the ids of a part, or those at the top of a table of edges."""
     if isinstance(source, Part):
         return source.ids[:: len(source) // _SAMPLE_ROWS + 1]
-    top = replace(source, columns=[cells[:_SAMPLE_ROWS] for cells in source.columns])
-    top = settle_header(top, "edges", None, replace(options, header=True), [])
+    top = settle_header(source.head(_SAMPLE_ROWS), "edges", None, replace(options, header=True), [])
     if len(top.columns) < 2 or not len(top):
         return None
     ends = [top.columns[end] for end in choose_ends(top, None, options, Account())]

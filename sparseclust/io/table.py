@@ -66,6 +66,10 @@ class Table:
         """Find the columns whose bare names are among `choices`."""
         return [column for column, name in enumerate(self.names) if bare_name(name) in choices]
 
+    def head(self, count: int) -> "Table":
+        """Keep the first rows."""
+        return replace(self, columns=[column[:count] for column in self.columns])
+
     def skip(self, count: int) -> "Table":
         """Leave out the first rows."""
         locate, columns = self.locate, [column[count:] for column in self.columns]

@@ -14,6 +14,7 @@ _MIN_PER_CLUSTER = 50
 _MAX_SPRING_NODES = 400
 _N_LANDMARKS = 200
 _N_ANCHORS = 6
+_MIN_SPREAD = 0.016  # of the width of the picture
 
 
 def sample_nodes(labels: np.ndarray, count: int = MAX_POINTS) -> np.ndarray:
@@ -37,7 +38,7 @@ def flatten(rows: np.ndarray) -> np.ndarray:
     plane = np.pad(rows @ axes[:, ::-1][:, :2], [(0, 0), (0, max(2 - rows.shape[1], 0))])
     n_distinct = len(np.unique(plane[:5000].round(3), axis=0))
     if variances[-2:].sum() >= 0.85 * variances.sum() or n_distinct < 30:
-        return plane
+        return _scattered(plane, 0)
     landmarks = kmeans(rows[:5000], min(_N_LANDMARKS, n_distinct), random_state=0, n_init=1).centres
     perplexity = min(25, len(landmarks) / 4)
     places = TSNE(
@@ -49,8 +50,13 @@ def flatten(rows: np.ndarray) -> np.ndarray:
     shares = softmax(-2 * np.log(squares + 1e-12), axis=1)
     # What the landmarks leave unexplained is shown as scatter, or rows would pile up on them.
     spacing = np.median(np.sort(cdist(places, places), axis=1)[:, 1])
-    scatter = np.random.default_rng(0).normal(0, 0.5 * spacing, (len(rows), 2))
-    return np.einsum("ij,ijk->ik", shares, places[nearest]) + scatter
+    return _scattered(np.einsum("ij,ijk->ik", shares, places[nearest]), 0.5 * spacing)
+
+
+def _scattered(places: np.ndarray, spread: float) -> np.ndarray:
+    """Add noise, at least enough that a tight cluster is a visible patch and no single dot."""
+    spreads = np.maximum(spread, _MIN_SPREAD * np.ptp(places, axis=0).clip(min=1e-3))
+    return places + np.random.default_rng(0).normal(0, spreads, places.shape)
 
 
 def lay_out(graph: csr_array, rows: np.ndarray) -> np.ndarray:

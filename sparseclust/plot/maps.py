@@ -156,6 +156,7 @@ def _draw_dots(
     ax.scatter(x, y, _dot_size(len(places)), colors[labels], lw=0, zorder=2, rasterized=True)
     ax.set_aspect("equal" if is_spatial else "auto", "datalim")
     ax.set_axis_off()
+    ax.autoscale_view()  # now, or the layout would measure texts against the default limits
     if len(places) < n_nodes:
         note = f"{len(places):,} of {n_nodes:,} nodes"
         ax.text(1, 0, note, transform=ax.transAxes, ha="right", va="top", size=8, color="#6b7280")

@@ -37,7 +37,7 @@ def _picture(draw: Callable[[Any], object], size: tuple[float, float], n_panels:
     content = BytesIO()
     with style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a sample's name, in a script the font lacks
-        figure = Figure(size, layout="tight")
+        figure = Figure(size, layout="constrained")
         draw(figure.subplots(1, n_panels, squeeze=False)[0])
         figure.savefig(content, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
     return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"

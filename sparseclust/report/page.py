@@ -81,10 +81,15 @@ def _environment() -> Environment:
     environment.filters |= {
         "color": lambda number: str(colors_of(number)),
         "counted": counted,
-        "percent": lambda share: "<1%" if 0 < share < 0.005 else f"{share:.0%}",
+        "percent": _percent,
         "grouped": lambda count: f"{count:,}",
     }
     return environment
+
+
+def _percent(share: float) -> str:
+    """Round a share, but never to none or all."""
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def _without_folders(remark: str, name: str) -> str:
