@@ -40,7 +40,7 @@ def name_structure(
     """Say how distinct the clusters are."""
     if is_clear:
         return "clear"
-    if ranked[0].score <= NO_GAIN:
+    if n_clusters == 1 or ranked[0].score <= NO_GAIN:
         return "none"
     is_unstable = any(one.stability < _STABLE for one in counts if one.n_clusters == n_clusters)
     return "unstable" if is_unstable else "overlapping"
@@ -57,7 +57,9 @@ def write_summary(
     """Describe a fit in a few sentences, one to a line."""
     sizes = np.unique(labels, return_counts=True)[1]
     found = f"{len(sizes)} clusters of {sizes.min():,} to {sizes.max():,} nodes."
-    lines = [found if len(sizes) > 1 else "All nodes are in one cluster.", _STRUCTURES[structure]]
+    lines = [found if len(sizes) > 1 else "All nodes are in one cluster."]
+    if len(sizes) > 1 or counts:
+        lines.append(_STRUCTURES[structure])
     if counts:
         offers = (f"{count.n_clusters} ({count.stability:.2f})" for count in counts)
         lines.append(f"Counts by rank, with their stability: {', '.join(offers)}.")

@@ -207,7 +207,7 @@ class DiffusionClustering(GraphClusterer):
                 "Found no clear structure, so all nodes are in one cluster. Give n_clusters, or "
                 "call recut, to cut anyway.",
                 NoStructureWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _keep(self, backend: Backend, embedding: np.ndarray, cut: Cut) -> None:

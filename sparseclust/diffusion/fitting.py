@@ -21,6 +21,7 @@ from sparseclust.progress import track
 from sparseclust.streaming import Features
 
 _COLUMNS_PER_CLUSTER = 3
+_MIN_STABILITY, _SURE_GAIN = 0.35, 0.03  # a lucky gain on noise comes with unstable clusters
 _PROBE_CLUSTERS = 8  # for the search that precedes counting, which is not sensitive to it...
 _PROBE_SIZE = 16  # ...as long as clusters have this many nodes
 
@@ -75,7 +76,7 @@ def solve(
     width = _COLUMNS_PER_CLUSTER * max(n_clusters, 2)
     candidates = _search(holdouts, n_clusters, width, settings, rng)
     del holdouts
-    if counts and not counts[0].is_clear and candidates[0].score <= NO_GAIN:
+    if counts and not _has_structure(counts[0], candidates[0]):
         n_clusters = 1
 
     (encoder, problem), chosen = whole(), shortlist(candidates, graph.shape[0])
@@ -108,6 +109,12 @@ def _count(
     if candidates[0].score <= NO_GAIN:  # then only a gap is evidence
         counts.sort(key=lambda count: not count.is_clear)
     return counts
+
+
+def _has_structure(count: ClusterCount, best: Candidate) -> bool:
+    """Accept a prediction of hidden data, or gaps that diffusion cannot have made."""
+    needed = NO_GAIN if count.stability > _MIN_STABILITY else _SURE_GAIN
+    return best.score > needed or (count.is_clear and best.scale == 0)
 
 
 def _search(
