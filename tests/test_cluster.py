@@ -120,7 +120,7 @@ def test_an_irrelevant_category_does_not_take_over(rng):
 def test_blocks_count_alike_and_survive_standardising(rng):
     values = {"x": rng.normal(size=4000), "kind": indicators(rng.integers(17, size=4000), 17)}
     columns = [Column("x", "number", "", 2.0), Column("kind", "category", "")]
-    _, X = Encoding.fit(columns, values, None, allow_nan=False)
+    _, X = Encoding.fit(columns, values, None, allow_nan=True)
     np.testing.assert_allclose(X.std(axis=0), X.std(), rtol=1e-2)
     largest, *others = np.linalg.eigvalsh(np.cov(X.T))[::-1]
     np.testing.assert_allclose([largest, np.linalg.norm(others)], [4, 1], rtol=1e-2)
@@ -159,6 +159,16 @@ def test_explanations_are_in_the_original_units(rng):
     assert first.size == inside.sum()
     assert first.inside == pytest.approx(graph[inside][:, inside].nnz / graph[inside].nnz)
     assert "plan = gold" in str(result)
+
+
+@pytest.mark.parametrize("method", ["agchk", "egae", "relaxed-kmeans"])
+def test_other_methods_find_all_groups_in_a_table(method, rng):
+    graph, _, nodes = planted(0.7)
+    for group in range(3):
+        nodes[f"marker {group}"] = (nodes["class"] == group) + rng.normal(0, 0.15, 600)
+    quick = {"max_iter": 10} if method == "egae" else {}
+    result = cluster(graph, nodes, n_clusters=3, truth="class", method=method, **quick)
+    assert result.scores["accuracy"] > 0.97
 
 
 def test_edges_merge_as_a_matrix_does(rng):
@@ -213,6 +223,7 @@ def test_new_nodes(method):
     labels = pd.concat([result.labels, prediction.labels[1:51]])
     assert accuracy(NODES["department"], labels) > result.scores["accuracy"] - 0.03
     assert prediction.confidence[odd["id"]].max() < 0.65 < prediction.confidence[:51].median()
+    assert prediction.confidence["alone"] == pytest.approx(1 / 5)
     assert "'ice' did not recur" in str(prediction.account)
     pd.testing.assert_frame_equal(result.table, before)
     with pytest.raises(ValueError, match="needs the columns 'price'"):

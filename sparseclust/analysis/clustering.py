@@ -132,7 +132,9 @@ def cluster(
     graph = dataset.graph = linking.link(dataset, X) if dataset.graph is None else dataset.graph
 
     confidence, cautions = _fit(estimator, X, graph, dataset)
-    _log.info("Explaining %s", counted(estimator.labels_.max() + 1, "cluster"))
+    n_found = int(estimator.labels_.max()) + 1
+    confidence = without_guesses(confidence, values, graph, n_found)
+    _log.info("Explaining %s", counted(n_found, "cluster"))
     result = Result(
         tabulate(dataset.index, estimator.labels_, confidence),
         dataset.account,
@@ -198,7 +200,6 @@ def _fit(
     if confidence is None:
         rows, labels = estimator.embedding_, estimator.labels_
         confidence = margins(rows, labels, centroids_of(rows, labels))
-    confidence = without_guesses(confidence, X, graph, estimator.labels_.max() + 1)
     return confidence, [str(one.message) for one in caught if issubclass(one.category, UserWarning)]
 
 

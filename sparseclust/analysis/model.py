@@ -11,7 +11,7 @@ from sparseclust.analysis.assignment import Assignment, tabulate
 from sparseclust.analysis.confidence import centroids_of, margins
 from sparseclust.analysis.linking import Linking
 from sparseclust.columns.blocks import has_values
-from sparseclust.columns.column import indicators
+from sparseclust.columns.column import Values, indicators
 from sparseclust.columns.encoding import Encoding
 from sparseclust.columns.guessing import read_columns
 from sparseclust.graph.neighbors import NeighborSpace
@@ -120,8 +120,8 @@ class Model:
 
     def _prepare(
         self, dataset: Dataset, reader: ValueReader, old: np.ndarray
-    ) -> tuple[Matrix | None, csr_array]:
-        """Give the features of the new nodes, and their edges as the estimator takes them."""
+    ) -> tuple[Matrix | None, Values, csr_array]:
+        """Give the features and values of the new nodes, and their edges as the estimator takes them."""
         new, n_old = np.flatnonzero(old < 0), len(self.confidence)
         if self.linking.basis == "coordinates":
             dataset.graph = self.linking.link(dataset, self.linking.places(dataset, reader))
@@ -139,9 +139,12 @@ class Model:
         adjacency = hstack([to_old, graph[new][:, new]], format="csr")
         dataset.account.n_edges = graph.nnz // 2
         dataset.account.isolated_nodes = int((np.diff(adjacency.indptr) == 0).sum())
-        return None if features is None else features[new], adjacency
+        values = {name: cells[new] for name, cells in values.items()}
+        return None if features is None else features[new], values, adjacency
 
-    def _assign(self, X: Matrix | None, adjacency: csr_array) -> tuple[np.ndarray, np.ndarray]:
+    def _assign(
+        self, X: Matrix | None, values: Values, adjacency: csr_array
+    ) -> tuple[np.ndarray, np.ndarray]:
         estimator = self.estimator
         if hasattr(estimator, "predict_memberships"):
             memberships = estimator.predict_memberships(X, adjacency=adjacency)
@@ -151,7 +154,7 @@ class Model:
             labels = estimator.predict(X, adjacency=adjacency)
             centroids = centroids_of(estimator.embedding_, estimator.labels_)
             confidence = margins(estimator.transform(X, adjacency=adjacency), labels, centroids)
-        return labels, without_guesses(confidence, X, adjacency, estimator.labels_.max() + 1)
+        return labels, without_guesses(confidence, values, adjacency, estimator.labels_.max() + 1)
 
     def __repr__(self) -> str:
         return f"<Model of {counted(len(self.confidence), 'node')}: {self.estimator!r}>"
@@ -163,12 +166,12 @@ def allows_nan(estimator: Any) -> bool:
 
 
 def without_guesses(
-    confidence: np.ndarray, features: Matrix | None, adjacency: csr_array, n_clusters: int
+    confidence: np.ndarray, values: Values, adjacency: csr_array, n_clusters: int
 ) -> np.ndarray:
-    """Lower the confidence to that of chance for nodes with neither edges nor features."""
-    unlinked = np.flatnonzero(np.diff(adjacency.indptr) == 0)
-    if features is not None and len(unlinked):
-        unlinked = unlinked[~has_values(features[unlinked])]
+    """Lower the confidence to that of chance for nodes with neither edges nor values."""
+    lacking = np.flatnonzero(np.diff(adjacency.indptr) == 0)
+    for cells in values.values():
+        lacking = lacking[~has_values(cells[lacking])] if len(lacking) else lacking
     confidence = confidence.copy()
-    confidence[unlinked] = 1 / n_clusters
+    confidence[lacking] = 1 / n_clusters
     return confidence

@@ -1,5 +1,6 @@
 """The commands."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 import sparseclust
 from sparseclust.cli import options
 from sparseclust.cli.terminal import Terse, running, show, show_json
+from sparseclust.extras import needs_extra
 from sparseclust.methods import METHODS
 
 
@@ -93,9 +95,19 @@ def cluster(
 
         outputs = Outputs(output, report, save_model)
         outputs.check(settings, as_json)
-        result = run(**settings)
+        with _workers(settings.get("backend")):
+            result = run(**settings)
         outputs.write(result, log)
         outputs.summarize(result, as_json)
+
+
+def _workers(backend: str | None) -> AbstractContextManager[Any]:
+    """Provide the Dask client that a Python program would have made for itself."""
+    if backend != "dask":
+        return nullcontext()
+    with needs_extra("--backend dask", "dask"):
+        from sparseclust.backends.cluster.client import connect
+    return connect()
 
 
 @commands.command()

@@ -35,6 +35,7 @@ class Encoding:
     centre: np.ndarray | None = None  # None if the one block goes to the estimator as it is
     factors: np.ndarray | None = None
     rotation: np.ndarray | None = None
+    radius: float = 0.0  # the root mean square length of the encoded rows
 
     @classmethod
     def fit(
@@ -55,8 +56,9 @@ class Encoding:
         factors = np.concatenate(
             [_balance(covariance[x, x], b, weights) for b, x in zip(blocks, spans, strict=True)]
         )
-        rotation = _equalizing_rotation(covariance * np.outer(factors, factors))
-        encoding = cls(columns, list(blocks), centre, factors, rotation)
+        covariance *= np.outer(factors, factors)
+        rotation, radius = _equalizing_rotation(covariance), float(np.trace(covariance)) ** 0.5
+        encoding = cls(columns, list(blocks), centre, factors, rotation, radius)
         return encoding, encoding._combine(coordinates, graph, allow_nan)
 
     def __call__(self, values: Values, graph: csr_array | None, allow_nan: bool) -> Matrix | None:
@@ -81,7 +83,9 @@ class Encoding:
                 rows = backend.project(backend.asarray(rows), self.factors[:, None] * self.rotation)
         if allow_nan:  # so that the estimator knows how little it knows of these
             rows[is_blank.all(axis=1)] = np.nan
-        return rows
+            return rows
+        # The papers' methods look for k singular vectors, but k centred clusters span one fewer.
+        return np.pad(rows, [(0, 0), (0, 1)], constant_values=self.radius)
 
 
 def find_blocks(columns: list[Column]) -> list[Block]:

@@ -88,8 +88,8 @@ def heat(
     ----------
     fit : Result or fitted estimator
     node : id or int
-        An id of the result, or a row of the estimator. Of a large graph, the 3,000 nodes that get
-        the most heat are drawn.
+        An id of the result, or a row of the estimator. Of a large graph, 3,000 nodes are drawn:
+        the nearest by coordinates, or else the hottest.
     scales : sequence of float
     adjacency, coordinates
         As in `graph`.
@@ -99,7 +99,7 @@ def heat(
     source = _row_of(fit, node, edges.shape[0])
     spread = heat_filter(edges, np.arange(edges.shape[0]) == source, list(scales), tol=1e-6)
     spread /= spread.max(axis=1, keepdims=True)
-    nodes = np.argsort(spread.max(axis=0), kind="stable")[-_MAX_HEATED:]  # the hottest on top
+    nodes = _surroundings(spread.max(axis=0), points, source)
     edges = edges[nodes][:, nodes]
     places = (
         lay_out(edges, estimator_of(fit).embedding_[nodes]) if points is None else points[nodes]
@@ -119,6 +119,17 @@ def heat(
         ax.set_axis_off()
     panels[0].figure.colorbar(dots, ax=panels, shrink=0.8, label="heat, against the hottest node")
     return panels
+
+
+def _surroundings(warmth: np.ndarray, points: np.ndarray | None, source: int) -> np.ndarray:
+    """Pick the nodes to draw, the hottest last: of a large graph, those around the source."""
+    if len(warmth) <= _MAX_HEATED:
+        nodes = np.arange(len(warmth))
+    elif points is not None:
+        nodes = np.argsort(np.square(points - points[source]).sum(axis=1))[:_MAX_HEATED]
+    else:
+        nodes = np.argsort(-warmth)[: min(_MAX_HEATED, np.count_nonzero(warmth > 0))]
+    return nodes[np.argsort(warmth[nodes], kind="stable")]
 
 
 def _row_of(fit: Any, node: Any, n_nodes: int) -> int:
