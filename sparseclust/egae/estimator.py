@@ -80,7 +80,7 @@ class EGAE(GraphClusterer):
         The most gradient steps, of all kinds. With 0, the starting weights are kept.
     pretrain_iter : int, default=0
         The first steps, which have ``alpha = 0`` and `pretrain_learning_rate`.
-    warm_iter : int, default=30
+    warm_iter : int, default=10
         For so many further steps the learning rate rises, and rounds hold ``P`` at that of the
         heat filter.
     inner_iter : int, default=10
@@ -143,7 +143,7 @@ class EGAE(GraphClusterer):
         edge_floor: float = 0.02,
         max_iter: int = 200,
         pretrain_iter: int = 0,
-        warm_iter: int = 30,
+        warm_iter: int = 10,
         inner_iter: int = 10,
         learning_rate: float = 5e-3,
         pretrain_learning_rate: float = 1e-3,
