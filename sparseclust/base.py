@@ -151,7 +151,7 @@ class GraphClusterer(
             self._was_given_graph = adjacency is not None
             self._neighbor_space: NeighborSpace | None = None
             if adjacency is None and self._needs_graph():
-                self._neighbor_space = NeighborSpace.of(in_memory(features))
+                self._neighbor_space = NeighborSpace.of(in_memory(features), standardize=True)
                 graph = self._neighbor_space.graph(rng)
             self._fit(backend, features, graph, rng)
 

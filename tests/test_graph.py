@@ -59,6 +59,13 @@ def test_neighbor_graph_far_from_the_origin(rng):
     assert_array_equal(graph.toarray(), exact_neighbor_graph(points))
 
 
+def test_units_of_columns_can_be_taken_out(rng):
+    points = rng.normal(size=(100, 3))
+    mixed = np.column_stack([points * [1e-4, 1, 1e6], np.full(100, 0.1)])
+    graph = NeighborSpace.of(mixed, standardize=True).graph(rng)
+    assert_array_equal(graph.toarray(), exact_neighbor_graph(points / points.std(axis=0)))
+
+
 def test_large_input_is_linked_approximately(rng, monkeypatch):
     pytest.importorskip("pynndescent", reason="needs the app extra")
     monkeypatch.setattr(neighbors, "_MAX_EXACT_ROWS", 100)

@@ -26,15 +26,20 @@ class NeighborSpace:
 
     points: Matrix
     origin: np.ndarray | None  # None for sparse rows
+    factors: np.ndarray | None  # of the columns, if they are standardised
 
     @classmethod
-    def of(cls, features: Matrix) -> "NeighborSpace":
-        """Place validated features."""
-        origin = None
+    def of(cls, features: Matrix, *, standardize: bool = False) -> "NeighborSpace":
+        """Place validated features; with `standardize`, the units of dense columns do not count."""
+        origin = factors = None
         if not isinstance(features, csr_array):
-            known = (~np.isnan(features)).sum(axis=0)
-            origin = np.nansum(features, axis=0, dtype=np.float64) * reciprocal(known)
-        return cls(_place(features, origin), origin)
+            shares = reciprocal((~np.isnan(features)).sum(axis=0))
+            origin = np.nansum(features, axis=0, dtype=np.float64) * shares
+            if standardize:
+                squares = np.nansum(np.square(features - origin), axis=0) * shares
+                is_varying = np.fmax.reduce(features) > np.fmin.reduce(features)
+                factors = reciprocal(np.sqrt(squares) * is_varying)
+        return cls(_place(features, origin, factors), origin, factors)
 
     def graph(self, rng: np.random.Generator, count: int = _N_NEIGHBORS) -> csr_array:
         """Link each training row to its nearest others, without direction or weight."""
@@ -48,7 +53,8 @@ class NeighborSpace:
 
         A training row thereby stands for itself alone.
         """
-        distances, nearest = self._search(_place(features, self.origin), _N_NEIGHBORS, seed=0)
+        queries = _place(features, self.origin, self.factors)
+        distances, nearest = self._search(queries, _N_NEIGHBORS, seed=0)
         squares = np.square(distances, dtype=np.float64) + np.finfo(np.float32).tiny
         links = _links(nearest, squares.min(axis=1, keepdims=True) / squares, self.points.shape[0])
         return scale_entries(links, 1 / row_sums(links), np.ones(links.shape[1]), np.float64)
@@ -72,11 +78,12 @@ class NeighborSpace:
         return found[1][:, :count], found[0][:, :count]
 
 
-def _place(features: Matrix, origin: np.ndarray | None) -> Matrix:
+def _place(features: Matrix, origin: np.ndarray | None, factors: np.ndarray | None) -> Matrix:
     if origin is None:
         known = with_values(features, np.nan_to_num(stored_values(features)))
         return csr_array(normalize(csr_array(known, dtype=np.float64)))
-    return np.nan_to_num(to_dense(features, features.dtype) - origin, copy=False).astype(np.float32)
+    offsets = np.nan_to_num(to_dense(features, features.dtype) - origin, copy=False)
+    return (offsets if factors is None else offsets * factors).astype(np.float32)
 
 
 def _links(nearest: np.ndarray, weights: np.ndarray, n_columns: int) -> csr_array:

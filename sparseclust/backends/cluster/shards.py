@@ -6,11 +6,12 @@ its worker is lost.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
 from distributed import Client, Future, get_client
+
+from sparseclust.backends.cpu import ranges
 
 _SHARD_ROWS = 1 << 18  # a task on so many rows outlasts its scheduling
 
@@ -70,5 +71,4 @@ class Workers:
 
 def split(length: int, count: int) -> list[slice]:
     """Split evenly into at most `count` parts, none of them empty."""
-    count = min(count, length)
-    return [slice(*ends) for ends in pairwise(length * part // count for part in range(count + 1))]
+    return [slice(*ends) for ends in ranges.split(length, min(count, length))]

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sparseclust.backends.cpu.memory import Recycler
 from sparseclust.backends.kernels import network, pairs
 from sparseclust.backends.kernels.jit import read_only
-from sparseclust.backends.recycling import Recycler
 from sparseclust.backends.training import LOG_FLOOR, AdamStep, Edges, Shifts, Training
 
 if TYPE_CHECKING:
-    from sparseclust.backends.cpu import CpuBackend
+    from sparseclust.backends.cpu.backend import CpuBackend
 
 _STREAM_WORK = 16  # a cell that is only read and written costs as much as so many multiply-adds
 _BLAS_GAIN = 8  # and BLAS does so many in the time of one
