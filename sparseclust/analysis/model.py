@@ -121,7 +121,7 @@ class Model:
     def _prepare(
         self, dataset: Dataset, reader: ValueReader, old: np.ndarray
     ) -> tuple[Matrix | None, Values, csr_array]:
-        """Give the features and values of the new nodes, and their edges as the estimator takes them."""
+        """Give the features, values and edges of the new nodes, as `_assign` takes them."""
         new, n_old = np.flatnonzero(old < 0), len(self.confidence)
         if self.linking.basis == "coordinates":
             dataset.graph = self.linking.link(dataset, self.linking.places(dataset, reader))
