@@ -9,7 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 from sparseclust import EGAE, RelaxedKMeans
 from sparseclust.backends import open_backend
 from sparseclust.egae import PAPER_RECIPE
-from sparseclust.egae.inputs import Signals, in_units, mean_weight, without_loops
+from sparseclust.egae.inputs import Signals, in_units
+from sparseclust.graph.weights import mean_weight, without_loops
 from sparseclust.metrics import accuracy, nmi
 from sparseclust.preparation import Preparation
 from sparseclust.streaming import read_features

@@ -18,6 +18,8 @@ from threadpoolctl import threadpool_info
 from sparseclust import datasets
 from sparseclust.backends.threads import default_count, run
 
+os.environ["TQDM_DISABLE"] = "1"  # progress bars would break up the tables
+
 
 def load_graph(name):
     """Read `$SPARSECLUST_DATA/graphs/NAME.npz`, or else download one of the published graphs."""

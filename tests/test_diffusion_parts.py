@@ -17,10 +17,11 @@ from sparseclust.backends import open_backend
 from sparseclust.diffusion.clarity import merge_pieces, share_told
 from sparseclust.diffusion.evidence import Words
 from sparseclust.diffusion.holdout import Holdout, edge_gain
-from sparseclust.diffusion.network import Network, without_loops
+from sparseclust.diffusion.network import Network
 from sparseclust.diffusion.numbering import match_numbers
 from sparseclust.diffusion.refinement import calibrate
 from sparseclust.diffusion.separation import are_apart
+from sparseclust.graph.weights import without_loops
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from sparseclust.backends.training import Training
 from sparseclust.egae import losses, primitives
 from sparseclust.egae.adam import Adam
 from sparseclust.egae.batches import sample_rows
-from sparseclust.egae.inputs import without_loops
+from sparseclust.graph.weights import without_loops
 from sparseclust.linalg.operators import as_operator
 
 N_NODES, WIDTH = 40, 37  # the kernels take 32 columns at once, and the rest singly
@@ -182,3 +182,14 @@ def test_sampled_rows_are_unbiased_and_exact_when_short(rng):
         total[:, columns] += sample.toarray()
     assert_allclose(total[:2] / n_draws, dense(matrix)[rows[:2]])
     assert_allclose(total / n_draws, dense(matrix)[rows], rtol=0.12)
+
+
+def test_memory_is_recycled_only_when_its_last_view_is_gone():
+    with open_backend("cpu") as engine, engine.training.loop():
+        block = engine.empty(500, 100)
+        address, view = block.ctypes.data, block[10:].T
+        del block
+        other = engine.empty(500, 100)
+        assert not np.shares_memory(other, view)
+        del view
+        assert engine.empty(500, 100).ctypes.data == address

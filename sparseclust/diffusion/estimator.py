@@ -16,13 +16,13 @@ from sparseclust.base import GraphClusterer, Links
 from sparseclust.diffusion import account
 from sparseclust.diffusion.attributes import Attributes
 from sparseclust.diffusion.fitting import Settings, cut_again, solve
-from sparseclust.diffusion.network import without_loops
 from sparseclust.diffusion.numbering import match_numbers
 from sparseclust.diffusion.partition import Cut
 from sparseclust.diffusion.placement import Classifier, fit_projection
 from sparseclust.diffusion.search import view_named
 from sparseclust.features import remove_unit
 from sparseclust.graph.extension import extend_embedding
+from sparseclust.graph.weights import without_loops
 from sparseclust.linalg.lloyd import check_cluster_count
 from sparseclust.parameters import Seed, check_choice, check_integer, make_generator
 from sparseclust.streaming import Features, stored_entries

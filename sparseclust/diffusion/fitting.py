@@ -11,12 +11,13 @@ from sparseclust.backends import Array, Backend
 from sparseclust.diffusion.attributes import Attributes, Encoder, described_rows, varying_columns
 from sparseclust.diffusion.counting import ClusterCount, rank_counts
 from sparseclust.diffusion.holdout import Gains, Holdout, make_holdouts
-from sparseclust.diffusion.network import Network, typical_weight, without_loops
+from sparseclust.diffusion.network import Network
 from sparseclust.diffusion.partition import Cut, Cutter
 from sparseclust.diffusion.problem import Problem, draw_sample
 from sparseclust.diffusion.search import NO_GAIN, Candidate, merge, search, shortlist
 from sparseclust.diffusion.views import VIEWS
 from sparseclust.features import remove_unit
+from sparseclust.graph.weights import mean_weight, without_loops
 from sparseclust.progress import track
 from sparseclust.streaming import Features
 
@@ -58,7 +59,7 @@ def solve(
 ) -> Solution:
     """Cluster validated input."""
     graph = without_loops(graph) if settings.lean > -1 else csr_array(graph.shape)
-    weight_unit = typical_weight(graph)
+    weight_unit = mean_weight(graph)
     network = Network(backend, remove_unit(graph, weight_unit))
     columns = varying_columns(features) if settings.lean < 1 else np.arange(0)
     used = features if len(columns) or not network.has_edges else None
@@ -81,6 +82,7 @@ def solve(
 
     (encoder, problem), chosen = whole(), shortlist(candidates, graph.shape[0])
     embedding = merge(problem, chosen, width, rng)
+    network.release_walk()
     gains = Gains(candidates[0].feature_gain, candidates[0].edge_gain)
     cut = Cutter(problem, gains, settings.lean)(embedding, n_clusters, rng)
     return Solution(problem, encoder, weight_unit, candidates, chosen, counts, embedding, cut)

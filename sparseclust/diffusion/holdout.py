@@ -12,6 +12,7 @@ from sparseclust.diffusion.evidence import feature_sources
 from sparseclust.diffusion.network import Network
 from sparseclust.diffusion.problem import Problem
 from sparseclust.diffusion.refinement import Witness, log_shares, one_hot
+from sparseclust.features import with_values
 from sparseclust.streaming import Features, select_columns, select_rows
 
 _N_FOLDS = 4  # one of which is the hidden columns
@@ -138,8 +139,9 @@ def _hide_edges(
     ends = np.array([np.searchsorted(graph.indptr, entries, "right") - 1, graph.indices[entries]])
     is_upper = ends[0] < ends[1]
     ends, weights = ends[:, is_upper].astype(graph.indices.dtype), graph.data[entries[is_upper]]
-    hidden = csr_array((weights, tuple(ends)), graph.shape)
-    return graph - (hidden + hidden.T), ends, weights.astype(np.float64)
+    left = with_values(graph, graph.data.copy())  # zeros, so that the indices need no copy
+    left[ends.ravel(), ends[::-1].ravel()] = 0
+    return left, ends, weights.astype(np.float64)
 
 
 def _witness_of(backend: Backend, hidden: Features, rng: np.random.Generator) -> Witness:

@@ -6,38 +6,19 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from sparseclust.backends import Array, Backend, Sparse
-from sparseclust.features import remove_unit
 from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
 from sparseclust.linalg.chebyshev import heat_series, truncate
 
 _TOL = 0.02  # of the heat kernel; a partition does not feel more terms
 
 
-def without_loops(graph: csr_array) -> csr_array:
-    """Drop the edges from a node to itself, which say nothing about its cluster."""
-    loops = graph.diagonal()
-    return graph - diags_array(loops, format="csr") if loops.any() else graph
-
-
-def typical_weight(graph: csr_array) -> float:
-    """Find the mean weight of an edge, without overflow; 1 if there is none."""
-    if not graph.nnz:
-        return 1.0
-    largest = float(graph.data.max())
-    return largest * float(row_sums(remove_unit(graph, largest)).sum()) / graph.nnz
-
-
 class Network:
-    """A symmetric graph without loops, whose typical edge has weight one."""
+    """A symmetric graph without loops, whose typical edge has weight one. Zeros are no edges."""
 
     def __init__(self, backend: Backend, graph: csr_array) -> None:
         self.backend, self.graph = backend, graph
         self.degrees = row_sums(graph)
-
-    @property
-    def has_edges(self) -> bool:
-        """Whether any two nodes are linked."""
-        return self.graph.nnz > 0
+        self.has_edges = bool(self.degrees.any())
 
     def neighbor_sums(self, block: Array) -> Array:
         """Add up the rows of each node's neighbours, by weight."""
@@ -65,6 +46,10 @@ class Network:
         factors = reciprocal(np.sqrt(self.degrees + self.degrees.mean()))
         return self.backend.sparse(scale_entries(self.graph, factors, factors, self.backend.dtype))
 
+    def release_walk(self) -> None:
+        """Free the matrix that `diffuse` keeps, which is as large as the graph."""
+        vars(self).pop("_walk", None)
+
     @cached_property
     def _adjacency(self) -> Sparse:
         return self.backend.sparse(self.graph)
@@ -72,7 +57,8 @@ class Network:
     @cached_property
     def _walk(self) -> Sparse:
         """Make the walk in which a node is one more neighbour of itself, of its average weight."""
-        own_shares = 1 / (1 + np.diff(self.graph.indptr))
+        indptr, absent = self.graph.indptr, np.flatnonzero(self.graph.data == 0)
+        own_shares = 1 / (1 + np.diff(indptr - np.searchsorted(absent, indptr)))
         shares = (1 - own_shares) * reciprocal(self.degrees)
         steps = scale_entries(self.graph, shares, np.ones(len(shares)), self.backend.dtype)
         return self.backend.sparse(

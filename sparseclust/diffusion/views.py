@@ -102,7 +102,7 @@ def _feature_directions(
     backend, width = problem.backend, max(width, _MIN_VIEW_WIDTH)
     variances, axes = _descending_eigh(problem.scatter)
     if view.whitening is None:
-        return {1: backend.project(problem.coordinates, axes[:, :width])}
+        return {1: _project(backend, problem.coordinates, axes[:, :width])}
     n_real = max(int((variances > 1e-5 * variances[0]).sum()), 1)
     variances = variances[:n_real].clip(min=1e-30)
     basis = axes[:, :n_real] * variances ** (-view.whitening / 2)
@@ -136,10 +136,16 @@ def _split_by_sign(
 ) -> dict[int, Array]:
     """Project on the axes of the largest values: in size if `unlike`, or else positive ones."""
     if not unlike:
-        return {1: backend.project(block, axes[:, : np.clip((values > 0).sum(), 1, width)])}
+        return {1: _project(backend, block, axes[:, : np.clip((values > 0).sum(), 1, width)])}
     kept = np.argsort(-np.abs(values), kind="stable")[:width]
     groups = {1: kept[values[kept] >= 0], -1: kept[values[kept] < 0]}
     return {sign: backend.project(block, axes[:, at]) for sign, at in groups.items() if len(at)}
+
+
+def _project(backend: Backend, block: Array, axes: np.ndarray) -> Array:
+    """Fill wide rows up to whole cache lines with zeros, or each diffusion would copy them so."""
+    n_added = -axes.shape[1] % 16 if axes.shape[1] > 16 else 0
+    return backend.project(block, np.pad(axes, [(0, 0), (0, n_added)]))
 
 
 def _descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

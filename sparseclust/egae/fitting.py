@@ -8,10 +8,11 @@ from scipy.sparse import csr_array
 from sparseclust.backends import Array, Backend
 from sparseclust.egae.batches import Batch, SubgraphSampler, whole_graph
 from sparseclust.egae.encoder import EncoderInput, encode, initial_weights
-from sparseclust.egae.inputs import Signals, as_given, in_units, mean_weight, without_loops
+from sparseclust.egae.inputs import Signals, as_given, in_units
 from sparseclust.egae.model import FittedEncoder
 from sparseclust.egae.recipe import Recipe
 from sparseclust.egae.training import Trainer
+from sparseclust.graph.weights import mean_weight, without_loops
 from sparseclust.linalg.relaxation import solve_indicator
 from sparseclust.preparation import Preparation
 from sparseclust.progress import track

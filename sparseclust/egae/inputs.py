@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, eye_array
+from scipy.sparse import csr_array, eye_array
 
 from sparseclust.backends import Array, Backend
 from sparseclust.egae.encoder import EncoderInput
@@ -14,18 +14,6 @@ from sparseclust.linalg.operators import Operator, as_operator, symmetric_operat
 from sparseclust.streaming import Features, as_block
 
 _HEAT_TOL = 1e-3  # far below what moves a partition
-
-
-def without_loops(graph: csr_array) -> csr_array:
-    """Drop a graph's loops: the convolution adds its own, and a node always matches itself."""
-    loops = graph.diagonal()
-    return graph - diags_array(loops, format="csr") if loops.any() else graph
-
-
-def mean_weight(graph: csr_array) -> float:
-    """Find the unit in which a graph's weights are measured."""
-    largest = float(graph.data.max(initial=0))
-    return largest * float(np.mean(graph.data / largest, dtype=np.float64)) if largest else 1.0
 
 
 def in_units(graph: csr_array, unit: float, dtype: np.dtype) -> csr_array:

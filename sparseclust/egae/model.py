@@ -7,7 +7,8 @@ from scipy.sparse import block_array, csr_array, vstack
 
 from sparseclust.backends import Array, Backend
 from sparseclust.egae.encoder import encode
-from sparseclust.egae.inputs import Signals, as_given, in_units, without_loops
+from sparseclust.egae.inputs import Signals, as_given, in_units
+from sparseclust.graph.weights import without_loops
 from sparseclust.preparation import Preparation
 from sparseclust.streaming import Features, as_sparse
 from sparseclust.validation import Matrix
