@@ -1,25 +1,22 @@
-"""EGAE's time and memory: python benchmarks/egae_speed.py [baseline] [memory] [growth] [large]"""
+"""EGAE's time and memory: python benchmarks/egae_speed.py [baseline] [memory] [growth]"""
 
 import argparse
 import multiprocessing
 
-import numpy as np
 from measure import (
     load_graph,
-    median_time,
     peak_memory,
     print_header,
     print_machine,
     print_row,
     resident_growth,
-    scores,
     timed,
 )
 
 from sparseclust import EGAE
 from sparseclust.datasets import make_planted_graph
 from sparseclust.egae import PAPER_RECIPE
-from sparseclust.metrics import accuracy, nmi
+from sparseclust.metrics import accuracy
 
 RECIPES = {
     "Paper's recipe, exact loss": PAPER_RECIPE,
@@ -85,40 +82,27 @@ def memory():
 
 def step_time(graph, n_steps, **parameters):
     """Time a step, with its share of sampling and of solving P, as a difference of two fits."""
-    short, long = (
-        median_time(lambda: fit(graph, max_iter=10 + n, tol=None, warm_iter=0, **parameters))  # noqa: B023
-        for n in (0, n_steps)
-    )
-    return (long - short) / n_steps
+
+    def seconds(max_iter):
+        return timed(lambda: fit(graph, max_iter=max_iter, tol=None, **parameters))[1]
+
+    return (seconds(10 + n_steps) - seconds(10)) / n_steps
 
 
 def growth():
     """Show how a step and the memory of a fit grow, on planted graphs of degree 20."""
     print_header("Nodes", "Batch", "ms a step", "Peak MB")
-    for batch_size, sizes in [(None, (3000, 10_000, 30_000, 100_000)), (4096, (10**4, 10**5))]:
+    for batch_size, sizes in [(None, (3000, 10_000, 30_000, 100_000)), (4096, (30_000, 300_000))]:
         for n_nodes in sizes:
             graph = make_planted_graph(n_nodes, 20, random_state=0)
-            n_steps = 100 if batch_size or n_nodes <= 10_000 else 30
-            seconds = step_time(graph, n_steps, batch_size=batch_size)
+            n_steps = 200 if batch_size or n_nodes <= 10_000 else 40
             peak = peak_memory(lambda: fit(graph, max_iter=2, batch_size=batch_size))  # noqa: B023
+            seconds = step_time(graph, n_steps, batch_size=batch_size)
             print_row(n_nodes, batch_size or "whole graph", f"{1000 * seconds:.1f}", f"{peak:.0f}")
 
 
-def large():
-    """Fit a million nodes with the defaults."""
-    fit(make_planted_graph(1000, 20, random_state=0), max_iter=2, batch_size=500)
-    graph = make_planted_graph(10**6, 20, random_state=0)
-    A, X = graph.adjacency.astype(np.float32), graph.features.astype(np.float32)
-    product = median_time(lambda: A @ X)
-    model, seconds = timed(lambda: fit(graph))
-    (score,), peak = scores(graph.labels, model.labels_, [nmi]), peak_memory(lambda: fit(graph))
-    print_header("Nodes", "Steps", "Seconds", "In SciPy products A @ X", "Peak MB", "NMI")
-    figures = f"{seconds:.1f}", f"{seconds / product:.0f}", f"{peak:.0f}", f"{score:.1f}"
-    print_row(len(X), model.n_iter_, *figures)
-
-
 def main():
-    parts = {part.__name__: part for part in (baseline, memory, growth, large)}
+    parts = {part.__name__: part for part in (baseline, memory, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     print_machine()

@@ -9,6 +9,8 @@ from sparseclust.backends.kernels import simd
 from sparseclust.backends.kernels.jit import inlined, kernel
 
 _LANES = 32
+_LOOKAHEAD = 8  # edges between a prefetch and its use
+_CACHED_BYTES = 1 << 22  # a smaller embedding gains nothing from prefetching
 _ONE = np.float32(1)  # a plain 1 would widen float32 arithmetic
 
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -43,6 +45,14 @@ def _add_row(
 
 
 @inlined
+def _prefetch_row(block: np.ndarray, row: int, zero: Any) -> None:
+    """Start to fetch a row, if the block is too large for the cache."""
+    if block.size * block.itemsize > _CACHED_BYTES:
+        for column in range(0, block.shape[1], _LANES):
+            simd.prefetch(block, row * block.shape[1] + column, zero)
+
+
+@inlined
 def _contains(indices: np.ndarray, first: int, last: int, sought: int) -> bool:
     """Search a sorted range by bisection, in a form that needs no unpredictable branch."""
     length = last - first
@@ -73,7 +83,10 @@ def pair_loss(
     for node in range(start, stop):
         gradient[node] = 0
         first, last = indptr[node], indptr[node + 1]
+        for offset in offsets:
+            _prefetch_row(embedding, ring[places[node] - offset], zero)
         for entry in range(first, last):
+            _prefetch_row(embedding, indices[min(entry + _LOOKAHEAD, len(indices) - 1)], zero)
             other, weight = indices[entry], weights[entry]
             score = _dot(embedding, node, other, zero)
             loss -= weight * math.log(max(score, score_floor))
