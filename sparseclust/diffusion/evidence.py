@@ -42,10 +42,12 @@ def damping_of(amounts: np.ndarray) -> np.ndarray:
 
 def feature_sources(backend: Backend, attributes: Attributes) -> list[Source]:
     """Make the sources that suit these features, the most specific first."""
-    gaussians = Gaussians(backend, attributes)
     if attributes.words is None:
-        return [gaussians]
-    return [Words(backend, attributes.words), gaussians]
+        return [Gaussians(backend, attributes)]
+    n_nodes, n_columns = attributes.words.shape
+    # With more columns than nodes, a node has shaped the coordinates and cannot be left out.
+    others = [Gaussians(backend, attributes)] if n_nodes > n_columns else []
+    return [Words(backend, attributes.words), *others]
 
 
 class Words:

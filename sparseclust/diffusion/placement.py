@@ -44,8 +44,9 @@ class Classifier:
         """Find the memberships of new nodes, given their edges to old nodes and new ones."""
         own = np.tile(self.log_priors, (new.shape[0], 1))
         if attributes is not None:
-            coordinates = backend.to_host(attributes.coordinates)[:, : attributes.n_leading]
-            own += self._odds(Gaussians.name, coordinates, attributes.known)
+            if Gaussians.name in self.rules:
+                coordinates = backend.to_host(attributes.coordinates)[:, : attributes.n_leading]
+                own += self._odds(Gaussians.name, coordinates, attributes.known)
             if attributes.words is not None:
                 own += self._odds(
                     Words.name, attributes.words, damping_of(row_sums(attributes.words))

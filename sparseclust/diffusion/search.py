@@ -29,7 +29,7 @@ _MAX_MERGED = 8
 _PLENTY = 10_000  # nodes: some fifty for each coordinate
 _PATIENCE = 2  # scales without a rise, after which more diffusion is not tried
 _RISE, _FALL = 1.01, 0.8  # of the best score so far; a fall ends the ladder at once
-_FREE_EDGES = 0.3  # of the gain on features
+_FREE_EDGES = 0.5  # of the gain on features
 _CONFIRMED = 0.05  # nats on each side, for a candidate to end the search
 _N_INIT = 2
 
