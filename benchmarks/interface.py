@@ -102,8 +102,8 @@ def generators(A, X, _classes):
     yield (
         "datasets.make_two_rings",
         partial(datasets.make_two_rings, n_nodes),
-        "a random n x n matrix",
-        partial(np.random.default_rng(0).random, (n_nodes, n_nodes)),
+        "SciPy's `random_array`, as many edges",
+        partial(sparse.random_array, (n_nodes, n_nodes), density=0.45, format="csr", rng=0),
     )
 
 

@@ -214,7 +214,7 @@ class EGAE(GraphClusterer):
             overstates the chance of an edge.
         """
         check_is_fitted(self, "labels_")
-        return score_pairs(self.embedding_, pairs)
+        return score_pairs(self.embedding_, pairs, self.n_threads)
 
     def _recipe(self) -> Recipe:
         return Recipe(**{field.name: getattr(self, field.name) for field in fields(Recipe)})

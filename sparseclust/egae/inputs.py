@@ -51,6 +51,16 @@ class Signals:
         convolved = convolve(backend, self.operator, self.features)
         return EncoderInput(convolved, [self.operator] * (n_layers - 1))
 
+    def input_for(self, backend: Backend, nodes: np.ndarray, n_layers: int) -> EncoderInput:
+        """Present only what some nodes' embeddings depend on: one more hop for each layer."""
+        convolutions: list[Operator] = []
+        for _ in range(n_layers - 1):
+            rows = self.convolution[nodes]
+            nodes = np.unique(rows.indices)
+            convolutions.insert(0, as_operator(backend, rows[:, nodes]))
+        first = as_operator(backend, self.convolution[nodes])
+        return EncoderInput(convolve(backend, first, self.features), convolutions)
+
 
 def convolve(backend: Backend, operator: Operator, features: Array | csr_array) -> Array | Operator:
     """Multiply features by a convolution. Sparse ones would fill in, so they stay a factor."""

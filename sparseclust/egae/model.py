@@ -39,7 +39,8 @@ class FittedEncoder:
             prepared = self._after_training_rows(backend, prepared)
         signals, _ = Signals.of(backend, graph, prepared, self.scale)
         weights = [backend.asarray(matrix) for matrix in self.weights]
-        return encode(backend, weights, signals.encoder_input(backend, len(weights)))[-n_new:]
+        new_nodes = np.arange(graph.shape[0] - n_new, graph.shape[0])
+        return encode(backend, weights, signals.input_for(backend, new_nodes, len(weights)))
 
     def rescale(self, edges: csr_array) -> csr_array:
         """Express weights as the training graph's are."""

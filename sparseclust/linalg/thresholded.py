@@ -16,6 +16,7 @@ from sparseclust.progress import track
 from sparseclust.validation import check_adjacency
 
 _BLOCK_WIDTH = 128
+_N_SAMPLE_BLOCKS = 8  # that predict the size of the kernel
 _MAX_ENTRIES = 500_000_000  # 4 GB in float32, and as much again while the blocks are joined
 _ERROR_SHARE = 0.01  # of the threshold
 
@@ -76,9 +77,7 @@ def thresholded_kernel(
     coefficients = chebyshev.truncate(chebyshev.heat_series(scale), _ERROR_SHARE * epsilon)
     normalized = normalized_adjacency(graph, backend.dtype)
     whole = backend.sparse(normalized)
-    # Blocks that stride through the nodes are fair samples, so the first ones predict the size.
-    n_blocks = -(-n_nodes // _BLOCK_WIDTH)
-    sources = [np.arange(first, n_nodes, n_blocks) for first in range(n_blocks)]
+    sources = _neighborly_blocks(normalized)
     blocks, n_entries = [], 0
     for nodes in track(sources, "Heat kernel", progress):
         reached = _within_hops(normalized, nodes, coefficients.shape[1] - 1)
@@ -90,7 +89,8 @@ def thresholded_kernel(
         parts = (rows.data, reached[rows.indices], rows.indptr)
         blocks.append(csr_array(parts, shape=(len(nodes), n_nodes)))
         n_entries += rows.nnz
-        if (expected := n_entries * n_blocks // len(blocks)) > _MAX_ENTRIES:
+        expected = n_entries * len(sources) // len(blocks)
+        if len(blocks) >= min(_N_SAMPLE_BLOCKS, len(sources)) and expected > _MAX_ENTRIES:
             raise ValueError(
                 f"The kernel would keep about {expected:,} entries, above the limit of "
                 f"{_MAX_ENTRIES:,}. Raise epsilon, or filter without a threshold."
@@ -98,6 +98,15 @@ def thresholded_kernel(
     kernel = vstack(blocks, format="csr")
     blocks.clear()
     return kernel[np.argsort(np.concatenate(sources))]
+
+
+def _neighborly_blocks(graph: csr_array) -> list[np.ndarray]:
+    """Group nodes that are close, and so reach few others; list the groups in no order."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to import, and rarely needed
+
+    order = reverse_cuthill_mckee(graph, symmetric_mode=True)
+    firsts = np.random.default_rng(0).permutation(np.arange(0, len(order), _BLOCK_WIDTH))
+    return [order[first : first + _BLOCK_WIDTH] for first in firsts]
 
 
 def _kernel_rows(
