@@ -91,6 +91,7 @@ def step_time(graph, n_steps, **parameters):
 
 def growth():
     """Show how a step and the memory of a fit grow, on planted graphs of degree 20."""
+    fit(make_planted_graph(1000, 20, random_state=0), max_iter=2)  # loads code
     print_header("Nodes", "Batch", "ms a step", "Peak MB")
     for batch_size, sizes in [(None, (3000, 10_000, 30_000, 100_000)), (4096, (30_000, 300_000))]:
         for n_nodes in sizes:
