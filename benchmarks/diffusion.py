@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 from diffusion_graphs import SUITES, count_classes, get_graph
 from measure import median_time, print_header, print_machine, print_row, scores
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, issparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.decomposition import TruncatedSVD
@@ -36,7 +36,7 @@ def labels_of(graph, seed, **parameters):
 
 def features_kmeans(graph, seed, unit_rows=True):
     points = graph.features
-    if points.min() >= 0:
+    if issparse(points) or points.min() >= 0:
         points = TruncatedSVD(64, random_state=seed).fit_transform(
             TfidfTransformer().fit_transform(points)
         )
@@ -127,7 +127,7 @@ def ablation(seeds):
     def report(title, method):
         means = (
             np.mean([mean_scores(method, name, seeds) for name in SUITES[suite]], axis=0)
-            for suite in ("real", "derived")
+            for suite in ("real", "derived", "planted")
         )
         print_row(title, *map(pair, means))
 
@@ -135,7 +135,7 @@ def ablation(seeds):
         embedding = fit(graph, seed).embedding_
         return kmeans(embedding, count_classes(graph), random_state=seed).labels
 
-    print_header("Without", "Real", "Derived")
+    print_header("Without", "Real", "Derived", "Planted")
     report("Nothing", labels_of)
     for title, changes in ABLATIONS.items():
         ((target, value),) = changes.items()

@@ -1,6 +1,6 @@
 """The graphs that DiffusionClustering is measured on: real ones, and harder ones made from them."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from measure import load_graph
@@ -84,13 +84,21 @@ def unlike_planted():
     return graph._replace(adjacency=edges)
 
 
+planted = partial(make_planted_graph, 2000, random_state=0)
 PLANTED = {
-    "planted, unlike neighbours": unlike_planted,
-    "planted, 95% in one class": lambda: make_planted_graph(
-        2000, 2, proportions=[95, 5], separation=4, random_state=0
-    ),
+    "unlike neighbours": unlike_planted,
+    "classes of 95 and 5%": partial(planted, 2, proportions=[95, 5], separation=4),
+    "classes of 70 to 2%": partial(planted, 5, proportions=[70, 15, 8, 5, 2], separation=4),
+    "30 classes": partial(planted, 30, homophily=0.8, separation=5),
+    "noise for features": partial(planted, 4, degree=12, homophily=0.5, separation=0),
+    "one column": partial(planted, 4, degree=10, n_features=1),
 }
-SUITES = {"real": WITH_FEATURES, "derived": [*DERIVED, *PLANTED], "bare": WITHOUT_FEATURES}
+SUITES = {
+    "real": WITH_FEATURES,
+    "derived": list(DERIVED),
+    "planted": list(PLANTED),
+    "bare": WITHOUT_FEATURES,
+}
 
 
 @cache

@@ -240,6 +240,10 @@ def test_wrong_parameter_is_named(name, value):
 def test_absent_input_is_named():
     with pytest.raises(ValueError, match="nothing to cluster"):
         DiffusionClustering().fit()
+    with pytest.raises(ValueError, match="X is None"):
+        fit(A, None, lean=-1)
+    with pytest.raises(ValueError, match="no edges"):
+        fit(0 * A, X, lean=1)
     with pytest.raises(ValueError, match="no features"):
         fit(A, None, 4).predict(X, adjacency=A)
 

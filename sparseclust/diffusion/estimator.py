@@ -163,6 +163,8 @@ class DiffusionClustering(GraphClusterer):
     def _validate_and_fit(self, X: Any, adjacency: Any) -> None:
         if X is None and adjacency is None:
             raise ValueError("There is nothing to cluster: pass X, an adjacency, or both.")
+        if X is None and self.lean == -1:
+            raise ValueError("lean=-1 asks for the features alone, but X is None.")
         self._is_graph_only = X is None
         super()._validate_and_fit(_blank_features(adjacency) if X is None else X, adjacency)
 
@@ -187,8 +189,8 @@ class DiffusionClustering(GraphClusterer):
 
     def _peak_numbers(self, features: Features, n_edges: int) -> int:
         n_clusters = self.max_clusters if isinstance(self.n_clusters, str) else self.n_clusters
-        blocks = features.shape[0] * (3 * min(features.shape[1], 192) + 12 * n_clusters)
-        return blocks + 3 * n_edges + 4 * stored_entries(features)
+        blocks = features.shape[0] * (2 * min(features.shape[1], 192) + 7 * n_clusters)
+        return blocks + 2 * n_edges + 4 * stored_entries(features)
 
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator

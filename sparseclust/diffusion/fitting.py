@@ -61,6 +61,8 @@ def solve(
     graph = without_loops(graph) if settings.lean > -1 else csr_array(graph.shape)
     weight_unit = mean_weight(graph)
     network = Network(backend, remove_unit(graph, weight_unit))
+    if settings.lean == 1 and not network.has_edges:
+        raise ValueError("lean=1 asks for the graph alone, but it has no edges.")
     columns = varying_columns(features) if settings.lean < 1 else np.arange(0)
     used = features if len(columns) or not network.has_edges else None
     is_informed = (network.degrees > 0) | (used is not None and described_rows(used))

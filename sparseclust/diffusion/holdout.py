@@ -18,7 +18,8 @@ from sparseclust.streaming import Features, select_columns, select_rows
 _N_FOLDS = 4  # one of which is the hidden columns
 _HIDDEN_EDGE_SHARE = 0.15
 _FEW_NODES = 1000  # below which one split is too noisy, and more are cheap
-_FEW_COLUMNS = 16  # below which one split may hide the only useful column
+_MANY_NODES = 50_000  # from which more splits cost too much
+_FEW_COLUMNS = 64  # below which one split may hide all the useful columns
 _FEW_EDGES, _N_TINY_SPLITS = 400, 16  # for a graph alone, where a split hides only dozens
 _LUCK = 3.0  # nats that the best of many useless candidates gains on all hidden data together
 
@@ -80,7 +81,7 @@ def make_holdouts(
     rng: np.random.Generator,
 ) -> list[Holdout]:
     """Split the edges and the given `columns`: once, or several times where once is unreliable."""
-    n_splits = _count_splits(network, len(sample), len(columns))
+    n_splits = _count_splits(network, features)
     if features is None or len(columns) < 2:
         return [Holdout(network, features, None, sample, rng) for _ in range(n_splits)]
     shuffled, n_folds = rng.permutation(columns), min(_N_FOLDS, len(columns))
@@ -123,10 +124,11 @@ def edge_gain(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, k: 
     return float(weights @ np.log(chances / shares)) / len(weights)
 
 
-def _count_splits(network: Network, n_nodes: int, n_columns: int) -> int:
-    if not n_columns and 0 < network.graph.nnz < 2 * _FEW_EDGES:
+def _count_splits(network: Network, features: Features | None) -> int:
+    if features is None and network.graph.nnz < 2 * _FEW_EDGES:
         return _N_TINY_SPLITS
-    return _N_FOLDS if n_nodes < _FEW_NODES or 1 < n_columns < _FEW_COLUMNS else 1
+    is_narrow = features is not None and features.shape[1] < _FEW_COLUMNS
+    return _N_FOLDS if len(network.degrees) < (_MANY_NODES if is_narrow else _FEW_NODES) else 1
 
 
 def _hide_edges(
