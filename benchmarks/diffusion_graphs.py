@@ -86,8 +86,8 @@ def unlike_planted():
 
 planted = partial(make_planted_graph, 2000, random_state=0)
 PLANTED = {
-    "unlike neighbours": unlike_planted,
-    "classes of 95 and 5%": partial(planted, 2, proportions=[95, 5], separation=4),
+    "planted, unlike neighbours": unlike_planted,
+    "planted, 95% in one class": partial(planted, 2, proportions=[95, 5], separation=4),
     "classes of 70 to 2%": partial(planted, 5, proportions=[70, 15, 8, 5, 2], separation=4),
     "30 classes": partial(planted, 30, homophily=0.8, separation=5),
     "noise for features": partial(planted, 4, degree=12, homophily=0.5, separation=0),
@@ -95,8 +95,8 @@ PLANTED = {
 }
 SUITES = {
     "real": WITH_FEATURES,
-    "derived": list(DERIVED),
-    "planted": list(PLANTED),
+    "derived": [*DERIVED, *list(PLANTED)[:2]],
+    "planted": list(PLANTED)[2:],
     "bare": WITHOUT_FEATURES,
 }
 
