@@ -1,6 +1,7 @@
 """DiffusionClustering beside its peers: python benchmarks/diffusion.py [TABLE ...]"""
 
 import argparse
+import multiprocessing
 import warnings
 from functools import partial
 from unittest.mock import patch
@@ -45,9 +46,15 @@ def features_kmeans(graph, seed, unit_rows=True):
 
 
 def leiden(graph, seed):
+    """Run in a process that can be stopped, as on some graphs Leiden never ends; then None."""
     from sknetwork.clustering import Leiden
 
-    return Leiden(random_state=seed).fit_predict(csr_matrix(check_adjacency(graph.adjacency)))
+    adjacency = csr_matrix(check_adjacency(graph.adjacency))
+    with multiprocessing.Pool(1) as pool:
+        try:
+            return pool.apply_async(Leiden(random_state=seed).fit_predict, [adjacency]).get(10)
+        except multiprocessing.TimeoutError:
+            return None
 
 
 def spectral(graph, seed):
@@ -104,12 +111,14 @@ ABLATIONS = {
 
 def mean_scores(method, name, seeds):
     graph = get_graph(name)
-    runs = [scores(graph.labels, method(graph, seed), [accuracy, nmi]) for seed in seeds]
-    return np.mean(runs, axis=0)
+    runs = [labels for seed in seeds if (labels := method(graph, seed)) is not None]
+    if not runs:
+        return np.full(2, np.nan)
+    return np.mean([scores(graph.labels, labels, [accuracy, nmi]) for labels in runs], axis=0)
 
 
 def pair(values):
-    return "{:.1f}/{:.1f}".format(*values)
+    return "no result" if np.isnan(values).any() else "{:.1f}/{:.1f}".format(*values)
 
 
 def peers(seeds):
