@@ -6,6 +6,7 @@ The inputs are of a kind that nothing was tuned on. A ratio above 1 means that w
 import argparse
 import io
 import logging
+import os
 import pickle
 import subprocess
 import sys
@@ -32,6 +33,11 @@ from sparseclust import datasets, linalg, metrics, plot
 
 K = 9
 SHAPE = {"degree": 12, "homophily": 0.75, "n_features": 48, "degree_exponent": 2.8}
+FIRST_FIT = """
+import sys, scipy.io, sparseclust
+cora = scipy.io.loadmat(sys.argv[1])
+sparseclust.DiffusionClustering(7).fit(cora["fea"], adjacency=cora["W"])
+"""
 SCIPY_PRODUCT, KMEANS = "SciPy `A @ X`", "`KMeans(n_init=10)` on `X`"
 
 
@@ -190,26 +196,40 @@ def application(A, X, classes):
         yield f"sparseclust {line.split()[0]}", call, "importing its libraries", imports
 
 
-def start_up(*_):
-    imports = (
-        "importing sklearn.cluster and numba",
-        command("-c", "import sklearn.cluster, numba"),
-    )
-    yield "import sparseclust", command("-c", "import sparseclust"), *imports
-    yield "sparseclust --help", command("-m", "sparseclust", "--help"), *imports
+def start_up():
+    yield "`import sparseclust`", command("-c", "import sparseclust")
+    yield "`sparseclust --help`", command("-m", "sparseclust", "--help")
+    if data := os.environ.get("SPARSECLUST_DATA"):
+        fit = command("-c", FIRST_FIT, str(Path(data, "files", "mat", "cora.mat")))
+        yield "DiffusionClustering on Cora", fit
+
+        def first_run():
+            with tempfile.TemporaryDirectory() as cache:
+                fit(env=os.environ | {"NUMBA_CACHE_DIR": cache})
+
+        yield "The same, compiling its kernels", first_run
+
+
+def time_start_up():
+    print_header("From a new process", "Seconds", "Ratio to importing sklearn.cluster and numba")
+    imports = median_time(command("-c", "import sklearn.cluster, numba"), budget=4)
+    for name, call in start_up():
+        seconds = median_time(call, budget=4)
+        print_row(name, f"{seconds:.2f}", f"{seconds / imports:.2f}")
 
 
 def main():
-    parts = {
-        part.__name__: part for part in (numerics, generators, estimators, application, start_up)
-    }
+    parts = {part.__name__: part for part in (numerics, generators, estimators, application)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--nodes", nargs="+", type=int, default=[1500, 150_000])
+    parser.add_argument("--parts", nargs="+", choices=[*parts, "start_up"], default=list(parts))
+    parser.add_argument("--nodes", nargs="+", type=int, default=[1500, 100_000])
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     matplotlib.use("agg")
     print_machine()
+    if "start_up" in options.parts:
+        options.parts.remove("start_up")
+        time_start_up()
     graphs = [datasets.make_planted_graph(n, K, random_state=7, **SHAPE) for n in options.nodes]
     titles = (title for n in options.nodes for title in (f"{n:,} nodes, s", "Ratio"))
     print_header("Call", "Against", *titles)

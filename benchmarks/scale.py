@@ -55,7 +55,7 @@ def write_graph(kind, n_nodes, folder):
     if sparse.issparse(X):
         sparse.save_npz(folder / "X.npz", X, compressed=False)
         X = np.ones((len(labels), 64), np.float32)
-    return median_time(lambda: A @ X)
+    return median_time(lambda: A @ X, budget=1)
 
 
 def read_graph(folder):
@@ -78,19 +78,21 @@ def warm_model(name, n_clusters, **parameters):
 def fit(name, folder):
     A, X, labels = read_graph(folder)
     model = warm_model(name, labels.max() + 1)
-    (_, seconds), growth = resident_growth(lambda: timed(lambda: model.fit(X, adjacency=A)))
-    return seconds, (growth * 1e6 + n_bytes(A) + n_bytes(X)) / 2**30, nmi(labels, model.labels_)
+    try:
+        (_, seconds), growth = resident_growth(lambda: timed(lambda: model.fit(X, adjacency=A)))
+    except MemoryError:
+        return "refused: too large"
+    peak = (growth * 1e6 + n_bytes(A) + n_bytes(X)) / 2**30
+    return f"{seconds:.1f} s, {peak:.2f} GiB, {100 * nmi(labels, model.labels_):.0f}"
 
 
 def time_fits(options, folder):
-    print_header("Graph", "Nodes", "Estimator", "Seconds", "SciPy products", "Peak GiB", "NMI")
+    print_header("Graph", "Nodes", "Product, s", *options.estimators)
     for kind in options.kinds:
         for n_nodes in options.nodes:
             product = in_new_process(write_graph, kind, n_nodes, folder)
-            for name in options.estimators:
-                seconds, peak, score = in_new_process(fit, name, folder)
-                figures = f"{seconds:.1f}", f"{seconds / product:.1f}", f"{peak:.2f}"
-                print_row(kind, f"{n_nodes:,}", name, *figures, f"{100 * score:.1f}")
+            cells = (in_new_process(fit, name, folder) for name in options.estimators)
+            print_row(kind, f"{n_nodes:,}", f"{product:.2f}", *cells)
 
 
 def time_step(options, _folder):

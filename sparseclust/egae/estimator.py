@@ -227,7 +227,7 @@ class EGAE(GraphClusterer):
     def _peak_numbers(self, features: Features, n_edges: int) -> int:
         n_nodes, n_columns = features.shape
         width = min(self.n_components or 0, n_columns)
-        blocks = n_nodes * (4 * width + sum(self.layer_sizes) + self.layer_sizes[-1])
+        blocks = n_nodes * (4 * width + sum(self.layer_sizes))
         return blocks + 4 * n_edges + 3 * stored_entries(features)
 
     def _fit(
