@@ -107,7 +107,7 @@ def test_double_offers_only_what_cupy_has():
     cupy = pytest.importorskip("cupy", reason="needs CuPy")
     for name in ["cuda.runtime.getDeviceCount", "cuda.memory.OutOfMemoryError", *vars(strict.cupy)]:
         reduce(getattr, name.split("."), cupy)
-    assert strict.ATTRIBUTES <= set(dir(cupy.ndarray))
+    assert set(dir(cupy.ndarray)) >= strict.ATTRIBUTES
     for name, keywords in strict.METHODS.items():
         signature = getattr(cupy.ndarray, name).__doc__.splitlines()[0]
         assert all(keyword in signature for keyword in keywords), name
