@@ -105,7 +105,7 @@ def test_estimators_agree_with_the_cpu(client, model, kind, tmp_path):
 def test_view_of_a_file_is_not_taken_for_the_file(client, tmp_path):
     np.save(tmp_path / "X.npy", X)
     view = np.load(tmp_path / "X.npy", mmap_mode="r")[5000:]
-    values = linalg.randomized_svd(view, 2, backend="dask")[1]
+    values = linalg.randomized_svd(view, 2, random_state=0, backend="dask")[1]
     assert_allclose(values, np.linalg.svd(X[5000:], compute_uv=False)[:2], rtol=1e-4)
 
 

@@ -51,7 +51,7 @@ def test_mapped_features_are_never_copied_whole(on_disk, model):
 
 def test_svd_streams_mapped_features(on_disk):
     X = on_disk[1]
-    (_, values, _), peak = traced(lambda: linalg.randomized_svd(X, 2, center=True, n_iter=1))
+    (_, values, _), peak = traced(lambda: linalg.randomized_svd(X, 2, center=True, random_state=0))
     expected = np.linalg.svd(X[:, :20] - X[:, :20].mean(axis=0), compute_uv=False)[:2] * 50**0.5
     assert_allclose(values, expected, rtol=1e-3)
     assert peak < 0.2 * X.nbytes
