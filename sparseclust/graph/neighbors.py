@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
+from sparseclust.extras import needs_extra
 from sparseclust.features import to_dense, with_values
 from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
 from sparseclust.validation import Matrix, check_adjacency, stored_values
@@ -66,13 +67,8 @@ class NeighborSpace:
         if few_rows or (n_columns <= _MAX_TREE_COLUMNS and self.origin is not None):
             search = NearestNeighbors(n_neighbors=min(count, n_rows)).fit(self.points)
             return search.kneighbors(queries)
-        try:
+        with needs_extra(f"Linking more than {_MAX_EXACT_ROWS:,} rows without an adjacency"):
             from pynndescent import NNDescent
-        except ImportError as error:
-            raise ImportError(
-                f"Linking more than {_MAX_EXACT_ROWS:,} rows needs pynndescent: install the "
-                "'app' extra of sparseclust, or pass an adjacency."
-            ) from error
         index = NNDescent(self.points, n_neighbors=2 * count, random_state=seed)
         found = index.neighbor_graph if queries is self.points else index.query(queries, count)
         return found[1][:, :count], found[0][:, :count]
