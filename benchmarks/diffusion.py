@@ -85,12 +85,12 @@ NEED_NO_FEATURES = ("Leiden", "Spectral", "Ours")
 
 
 def without_views(*names):
-    return {"fitting.VIEWS": [view for view in VIEWS if view.name not in names]}
+    return {"search.VIEWS": [view for view in VIEWS if view.name not in names]}
 
 
 ABLATIONS = {
     "The search (covarying features at scale 1)": {
-        "fitting.VIEWS": [VIEWS[1]._replace(scales=(1,))]
+        "search.VIEWS": [VIEWS[1]._replace(scales=(1,))]
     },
     "The plain features view": without_views("features"),
     "The covarying view": without_views("covarying features"),

@@ -105,6 +105,12 @@ def test_weights_alone_can_hold_the_clusters(rng):
         assert accuracy(halves, fit(graph, features, 2).labels_) == 1
 
 
+def test_weights_of_a_narrow_kernel_span_any_range(rng):
+    graph, features, classes = planted(homophily=0.8)
+    reach = sparse.diags_array(np.where(rng.random(1200) < 0.05, 1e-100, 1))
+    assert accuracy(classes, fit(reach @ graph @ reach, features, 4).labels_) > 0.98
+
+
 def test_detached_pair_takes_no_cluster():
     graph = sparse.block_diag([np.ones((size, size)) for size in (12, 12, 2)])
     for n_clusters in (2, "auto"):

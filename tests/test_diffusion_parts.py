@@ -60,7 +60,8 @@ def test_hidden_edges_leave_the_graph_whole_and_symmetric(engine, rng):
 def test_words_are_judged_as_if_their_node_had_been_left_out(engine, rng):
     words, labels = rng.random((80, 60)) < 0.2, np.arange(80) % 2
     source, members = Words(engine, csr_array(words, dtype=np.float32)), np.eye(2)[labels]
-    odds = engine.to_host(source(engine.asarray(members))[1])
+    of_rows, blocks = source(engine.asarray(members))[1]
+    odds = engine.to_host(of_rows(*blocks))
     for node in range(5):
         others = members * (np.arange(80) != node)[:, None]
         expected = words[node] @ source(engine.asarray(others))[0].weights

@@ -5,13 +5,13 @@ from contextlib import contextmanager, nullcontext
 
 from numpy.typing import DTypeLike
 
-from sparseclust.backends.base import Array, Backend, Sparse
+from sparseclust.backends.base import Array, Backend, Rescaled, Sparse
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.backends.cuda import CupyBackend
 from sparseclust.backends.threads import serial_blas
 from sparseclust.parameters import check_choice
 
-__all__ = ["Array", "Backend", "BackendChoice", "Sparse", "open_backend"]
+__all__ = ["Array", "Backend", "BackendChoice", "Rescaled", "Sparse", "open_backend"]
 
 BackendChoice = str | type[Backend]
 

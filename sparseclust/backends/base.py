@@ -32,6 +32,13 @@ _SMALL_BYTES = 1 << 26  # not worth asking the system about
 _SCAN_CELLS = 1 << 17
 
 
+class Rescaled(NamedTuple):
+    """The matrix ``diag(factors[:, 0]) @ matrix + diag(factors[:, 1])``, which is never formed."""
+
+    matrix: Sparse
+    factors: Array  # (n, 2)
+
+
 class Moves(NamedTuple):
     """What one assignment step changed, in each of `r` runs of k-means."""
 
@@ -113,13 +120,16 @@ class Backend(ABC):
     def multiply(self, matrix: Sparse, block: Array) -> Array:
         """Compute ``matrix @ block`` as a new block."""
 
-    def chebyshev(self, matrix: Sparse, block: Array, coefficients: np.ndarray) -> Array:
+    def chebyshev(self, matrix: Sparse | Rescaled, block: Array, coefficients: np.ndarray) -> Array:
         """Compute ``sum_j coefficients[i, j] T_j(matrix) @ block``, stacked over `i`."""
+        matrix, factors = matrix if isinstance(matrix, Rescaled) else (matrix, None)
         weights = self.asarray(coefficients.T)[:, :, None, None]
         sums = weights[0] * block
         previous, current = None, block
         for degree in range(1, coefficients.shape[1]):
             product = self.multiply(matrix, current)
+            if factors is not None:
+                product = factors[:, :1] * product + factors[:, 1:] * current
             previous, current = current, product if previous is None else 2 * product - previous
             sums += weights[degree] * current
         return sums

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparseclust.backends import Array, Backend
 from sparseclust.diffusion.separation import squared_distances
-from sparseclust.linalg.lloyd import Partition, best_partition, run_lloyd
+from sparseclust.linalg.lloyd import Partition, best_partition, run_lloyd, seed_centres
 
 _N_INIT = 4
 
@@ -32,15 +32,28 @@ def thorough_partition(
     return min(plain, merged, key=lambda run: run.inertia)
 
 
+def quick_partition(
+    backend: Backend, points: Array, n_clusters: int, rng: np.random.Generator
+) -> Partition:
+    """Do the like of `thorough_partition` with one start of each kind, and rough steps."""
+    seeds = seed_centres(backend, points, min(3 * n_clusters // 2 + 1, len(points)), rng, 1)
+    (pieces,) = run_lloyd(backend, points, seeds, 4, 1e-2)
+    starts = np.stack([seeds[0, :n_clusters], _ward(backend, pieces, n_clusters)])
+    return min(run_lloyd(backend, points, starts, 30, 1e-3), key=lambda run: run.inertia)
+
+
 def _ward(backend: Backend, pieces: Partition, count: int) -> np.ndarray:
     """Join the two pieces that cost least inertia, until `count` centres are left."""
-    centres = pieces.centres
+    centres = pieces.centres.copy()
     sizes = backend.group_sizes(pieces.labels, len(centres)) + 1e-9
-    while len(centres) > count:
-        costs = squared_distances(centres) / (1 / sizes[:, None] + 1 / sizes)
-        np.fill_diagonal(costs, np.inf)
-        pair = list(divmod(int(costs.argmin()), len(costs)))
-        joined = np.average(centres[pair], axis=0, weights=sizes[pair])
-        centres = np.vstack([np.delete(centres, pair, axis=0), joined])
-        sizes = np.append(np.delete(sizes, pair), sizes[pair].sum())
-    return centres
+    costs = squared_distances(centres) / (1 / sizes[:, None] + 1 / sizes)
+    np.fill_diagonal(costs, np.inf)
+    is_left = np.ones(len(centres), bool)
+    for _ in range(len(centres) - count):
+        kept, gone = pair = list(divmod(int(costs.argmin()), len(costs)))
+        centres[kept] = sizes[pair] @ centres[pair] / sizes[pair].sum()
+        sizes[kept], is_left[gone] = sizes[pair].sum(), False
+        joins = np.square(centres - centres[kept]).sum(axis=1) / (1 / sizes + 1 / sizes[kept])
+        costs[kept] = costs[:, kept] = np.where(is_left, joins, np.inf)
+        costs[gone] = costs[:, gone] = costs[kept, kept] = np.inf
+    return centres[is_left]

@@ -10,7 +10,8 @@ from sparseclust.diffusion.coarsening import coarsen
 from sparseclust.diffusion.separation import are_apart
 from sparseclust.linalg.lloyd import Partition, best_partition
 
-_PRICE = 0.7  # one percent more clusters must explain this many percent more variance
+_PRICE = 0.6  # one percent more clusters must explain this many percent more variance...
+_TOLL = 0.015  # ...and each cluster this share more, or a curve without an elbow gives any count
 _BEND_BONUS = 0.1
 _CLIFF = 4.0
 _NO_GAIN = 1e-3  # of the variance; smaller gains make no cliff
@@ -48,7 +49,7 @@ def rank_counts(
     bends = 2 * gains[counts - 2] / (gains[counts - 1] + gains[counts])
     smallest = [backend.group_sizes(one.labels, len(one.centres)).min() for one in levels[1:top]]
     bends[np.less(smallest, _MIN_SIZE)] = 1e-3
-    worths = explained[counts - 1] / counts**_PRICE
+    worths = explained[counts - 1] / counts**_PRICE * np.exp(-_TOLL * counts)
     is_clear = np.array([are_apart(backend, points, *level[:2]) for level in levels[1:top]])
     first = max(
         [(worths * bends**_BEND_BONUS).argmax(), *np.flatnonzero(is_clear | (bends > _CLIFF))]

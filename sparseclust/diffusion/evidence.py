@@ -4,6 +4,7 @@ Each source learns a linear rule from the memberships of all nodes, and gives ea
 from which its own part in that learning is taken out. Else a wrong label would confirm itself.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -25,13 +26,20 @@ class Rule(NamedTuple):
     offsets: np.ndarray  # (k,)
 
 
+class Odds(NamedTuple):
+    """Log odds of shape (n, k), as a function of rows: they are used where they are computed."""
+
+    of_rows: Callable[..., Array]
+    blocks: tuple[Array, ...]
+
+
 class Source(Protocol):
     """One kind of evidence."""
 
     name: str
     damping: np.ndarray  # (n,)
 
-    def __call__(self, memberships: Array) -> tuple[Rule, Array]:
+    def __call__(self, memberships: Array) -> tuple[Rule, Odds]:
         """Learn from (n, k) memberships; return the rule, and the log odds before damping."""
 
 
@@ -67,7 +75,7 @@ class Words:
         pseudo = 0.5 + 0.5 * totals / max(totals.mean(), 1e-30)
         self._pseudo_counts, self._pseudo_total = backend.asarray(pseudo[:, None]), pseudo.sum()
 
-    def __call__(self, memberships: Array) -> tuple[Rule, Array]:
+    def __call__(self, memberships: Array) -> tuple[Rule, Odds]:
         backend, xp, k = self._backend, self._backend.xp, memberships.shape[1]
         counts = self._words.apply_transposed(memberships)
         totals = backend.column_means(counts) * len(counts) + 1e-3
@@ -86,8 +94,7 @@ class Words:
             return sums[:, :k] + own * (sums[:, k:] + squared_lengths * inverse_totals)
 
         table = backend.map_rows(log_rates, counts, self._own_counts, self._pseudo_counts)
-        sums = self._words.apply(table)
-        odds = backend.map_rows(leave_out, sums, memberships, self._squared_lengths)
+        odds = Odds(leave_out, (self._words.apply(table), memberships, self._squared_lengths))
         return Rule(backend.to_host(table)[:, :k], np.zeros(k)), odds
 
 
@@ -108,7 +115,7 @@ class Gaussians:
         )
         self._distances, self._mean_distance = distances, backend.column_means(distances)[0]
 
-    def __call__(self, memberships: Array) -> tuple[Rule, Array]:
+    def __call__(self, memberships: Array) -> tuple[Rule, Odds]:
         backend = self._backend
         sizes = backend.column_means(memberships) * len(memberships) + 1
         means = backend.cross(self._points, memberships) / sizes
@@ -121,8 +128,7 @@ class Gaussians:
         def leave_out(points: Array, own: Array, distances: Array) -> Array:
             return points @ slopes + intercepts - own * own_shares * distances
 
-        odds = backend.map_rows(leave_out, self._points, memberships, self._distances)
-        return Rule(weights, offsets), odds
+        return Rule(weights, offsets), Odds(leave_out, (self._points, memberships, self._distances))
 
     def _covariance(self, scatter: np.ndarray) -> np.ndarray:
         spread = _SHRINKAGE * np.trace(scatter) + 1e-4 * np.trace(self._scatter) + 1e-12
@@ -138,10 +144,11 @@ class Neighbors:
     def __init__(self, network: Network) -> None:
         self._network, self.damping = network, damping_of(network.degrees)
 
-    def __call__(self, memberships: Array) -> tuple[Rule, Array]:
+    def __call__(self, memberships: Array) -> tuple[Rule, Odds]:
         backend = self._network.backend
         sums = self._network.neighbor_sums(memberships)
         links = backend.cross(memberships, sums)
         volumes = links.sum(axis=1)
         affinities = np.log((links + 1) / (np.outer(volumes, volumes) / volumes.sum() + 1))
-        return Rule(affinities, np.zeros(len(links))), backend.project(sums, affinities)
+        slopes = backend.asarray(affinities)
+        return Rule(affinities, np.zeros(len(links))), Odds(lambda rows: rows @ slopes, (sums,))

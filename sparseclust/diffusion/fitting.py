@@ -15,10 +15,7 @@ from sparseclust.diffusion.network import Network
 from sparseclust.diffusion.partition import Cut, Cutter
 from sparseclust.diffusion.problem import Problem, draw_sample
 from sparseclust.diffusion.search import NO_GAIN, Candidate, merge, search, shortlist
-from sparseclust.diffusion.views import VIEWS
-from sparseclust.features import remove_unit
-from sparseclust.graph.weights import mean_weight, without_loops
-from sparseclust.progress import track
+from sparseclust.graph.weights import mean_weight, relative_weights, without_loops
 from sparseclust.streaming import Features
 
 _COLUMNS_PER_CLUSTER = 3
@@ -60,7 +57,7 @@ def solve(
     """Cluster validated input."""
     graph = without_loops(graph) if settings.lean > -1 else csr_array(graph.shape)
     weight_unit = mean_weight(graph)
-    network = Network(backend, remove_unit(graph, weight_unit))
+    network = Network(backend, relative_weights(graph, weight_unit))
     if settings.lean == 1 and not network.has_edges:
         raise ValueError("lean=1 asks for the graph alone, but it has no edges.")
     columns = varying_columns(features) if settings.lean < 1 else np.arange(0)
@@ -77,14 +74,13 @@ def solve(
     counts = [] if settings.n_clusters else _count(whole()[1], holdouts, settings, rng)
     n_clusters = settings.n_clusters or (counts[0].n_clusters if counts else 1)
     width = _COLUMNS_PER_CLUSTER * max(n_clusters, 2)
-    candidates = _search(holdouts, n_clusters, width, settings, rng)
+    candidates = search(holdouts, n_clusters, width, settings.lean, settings.progress, rng)
     del holdouts
     if counts and not _has_structure(counts[0], candidates[0]):
         n_clusters = 1
 
     (encoder, problem), chosen = whole(), shortlist(candidates, graph.shape[0])
     embedding = merge(problem, chosen, width, rng)
-    network.release_walk()
     gains = Gains(candidates[0].feature_gain, candidates[0].edge_gain)
     cut = Cutter(problem, gains, settings.lean)(embedding, n_clusters, rng)
     return Solution(problem, encoder, weight_unit, candidates, chosen, counts, embedding, cut)
@@ -106,7 +102,7 @@ def _count(
     backend, sample = problem.backend, problem.sample
     width = settings.max_clusters + _PROBE_CLUSTERS
     n_probed = min(_PROBE_CLUSTERS, max(len(sample) // _PROBE_SIZE, 2), len(sample))
-    candidates = _search(holdouts, n_probed, width, settings, rng)
+    candidates = search(holdouts, n_probed, width, settings.lean, settings.progress, rng)
     chosen = shortlist(candidates, len(problem.network.degrees))
     points = backend.take_rows(merge(problem, chosen, width, rng), sample)
     counts = rank_counts(backend, points, settings.max_clusters, rng)
@@ -119,14 +115,3 @@ def _has_structure(count: ClusterCount, best: Candidate) -> bool:
     """Accept a prediction of hidden data, or gaps that diffusion cannot have made."""
     needed = NO_GAIN if count.stability > _MIN_STABILITY else _SURE_GAIN
     return best.score > needed or (count.is_clear and best.scale == 0)
-
-
-def _search(
-    holdouts: list[Holdout],
-    n_clusters: int,
-    width: int,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> list[Candidate]:
-    views = track(VIEWS, "DiffusionClustering", settings.progress)
-    return search(holdouts, views, n_clusters, width, settings.lean, rng)

@@ -11,7 +11,7 @@ from sparseclust.diffusion.attributes import Encoder
 from sparseclust.diffusion.evidence import feature_sources
 from sparseclust.diffusion.network import Network
 from sparseclust.diffusion.problem import Problem
-from sparseclust.diffusion.refinement import Witness, log_shares, one_hot
+from sparseclust.diffusion.refinement import Witness, log_shares, one_hot, weigh_evidence
 from sparseclust.features import with_values
 from sparseclust.streaming import Features, select_columns, select_rows
 
@@ -68,7 +68,7 @@ class Holdout:
         memberships = one_hot(backend, labels, n_clusters)
         log_priors = log_shares(backend, memberships)
         odds = self._witness.testify(memberships, memberships, log_priors, None).odds
-        chances = backend.softmax(odds + backend.asarray(log_priors))
+        chances = weigh_evidence(backend, log_priors, odds)
         log_chances = backend.xp.log(backend.row_dots(chances, memberships) + 1e-6)
         return float(log_chances.mean()) - float(np.exp(log_priors) @ log_priors)
 

@@ -1,11 +1,12 @@
 """The graph, as the method uses it: sums over neighbours, and diffusion."""
 
 from functools import cached_property
+from operator import mul
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
-from sparseclust.backends import Array, Backend, Sparse
+from sparseclust.backends import Array, Backend, Rescaled, Sparse
 from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
 from sparseclust.linalg.chebyshev import heat_series, truncate
 
@@ -26,8 +27,12 @@ class Network:
 
     def neighbor_means(self, block: Array) -> Array:
         """Average the rows of each node's neighbours; an isolated node gets zeros."""
-        shares = self.backend.asarray(reciprocal(self.degrees)[:, None])
-        return self.backend.map_rows(lambda sums, by: sums * by, self.neighbor_sums(block), shares)
+        return self.backend.map_rows(mul, self.neighbor_sums(block), self._shares)
+
+    def across_edges(self, block: Array) -> np.ndarray:
+        """Compute ``block.T @ neighbor_means(block)``, without a block for the means."""
+        parts = block, self.neighbor_sums(block), self._shares
+        return self.backend.sum_rows(lambda own, sums, shares: own.T @ (sums * shares), *parts)
 
     def diffuse(self, block: Array, scale: float, *, alternate: bool = False) -> Array:
         """Compute ``exp(-scale (I - P)) block`` for the random walk ``P``.
@@ -46,21 +51,18 @@ class Network:
         factors = reciprocal(np.sqrt(self.degrees + self.degrees.mean()))
         return self.backend.sparse(scale_entries(self.graph, factors, factors, self.backend.dtype))
 
-    def release_walk(self) -> None:
-        """Free the matrix that `diffuse` keeps, which is as large as the graph."""
-        vars(self).pop("_walk", None)
-
     @cached_property
     def _adjacency(self) -> Sparse:
         return self.backend.sparse(self.graph)
 
     @cached_property
-    def _walk(self) -> Sparse:
+    def _shares(self) -> Array:
+        return self.backend.asarray(reciprocal(self.degrees)[:, None])
+
+    @cached_property
+    def _walk(self) -> Rescaled:
         """Make the walk in which a node is one more neighbour of itself, of its average weight."""
         indptr, absent = self.graph.indptr, np.flatnonzero(self.graph.data == 0)
         own_shares = 1 / (1 + np.diff(indptr - np.searchsorted(absent, indptr)))
-        shares = (1 - own_shares) * reciprocal(self.degrees)
-        steps = scale_entries(self.graph, shares, np.ones(len(shares)), self.backend.dtype)
-        return self.backend.sparse(
-            steps + diags_array(own_shares.astype(steps.dtype), format="csr")
-        )
+        factors = np.column_stack([(1 - own_shares) * reciprocal(self.degrees), own_shares])
+        return Rescaled(self._adjacency, self.backend.asarray(factors))

@@ -14,11 +14,12 @@ from sparseclust.diffusion.coarsening import thorough_partition
 from sparseclust.diffusion.evidence import Neighbors, feature_sources
 from sparseclust.diffusion.holdout import Gains
 from sparseclust.diffusion.problem import Problem
-from sparseclust.diffusion.refinement import Beliefs, Witness, one_hot, refine
-from sparseclust.diffusion.separation import are_apart
+from sparseclust.diffusion.refinement import Beliefs, Witness, one_hot, refine, weigh_evidence
+from sparseclust.diffusion.separation import are_apart, largest_overlap
 from sparseclust.linalg.lloyd import best_partition
 
 _EXCESSES = (1.0, 1.6)  # a rival starts from one piece more than this many times the clusters
+_SPLIT_OVERLAP = 0.1  # below it, no two clusters look like the halves of one
 _LESS_EVEN = 0.98  # in entropy; a rival that is not has undone no split, and is a mere gamble
 _MIN_VOTE = 0.03  # that lets a side refuse a rival
 _FINE_STEPS, _TRIAL_STEPS, _LAST_STEPS = 3, 4, 12
@@ -70,7 +71,7 @@ class Cutter:
         labels, centres, _ = thorough_partition(backend, points, n_clusters, rng)
         start = backend.nearest_centre(embedding, centres)[0]
         beliefs = self._refine(one_hot(backend, start, n_clusters), _TRIAL_STEPS)
-        if not are_apart(backend, points, labels, centres):
+        if largest_overlap(backend, points, labels, centres) > _SPLIT_OVERLAP:
             beliefs = self._challenge(beliefs, embedding, points, rng)
         if not beliefs.is_settled:
             beliefs = self._refine(beliefs.memberships, _LAST_STEPS)
@@ -84,14 +85,20 @@ class Cutter:
         best, best_gain, to_beat = direct, 0.0, self._clarities(direct)
         for n_pieces in _finer_counts(n_clusters, len(points)):
             centres = best_partition(backend, points, n_pieces, rng, 2).centres
-            pieces = one_hot(backend, backend.nearest_centre(embedding, centres)[0], n_pieces)
-            fine = self._refine(pieces, _FINE_STEPS)
-            groups = merge_pieces(self._confusions(fine), self._votes, n_clusters)
-            rival = self._refine(backend.project(fine.memberships, groups), _TRIAL_STEPS)
+            rival = self._refine(self._merged(embedding, centres, n_clusters), _TRIAL_STEPS)
             gain = (self._clarities(rival) - to_beat).min()
             if gain > best_gain and _entropy(rival) < _LESS_EVEN * _entropy(direct):
                 best, best_gain = rival, gain
+            del rival  # or its blocks would stay while the next is made
         return best
+
+    def _merged(self, embedding: Array, centres: np.ndarray, n_clusters: int) -> Array:
+        """Refine the pieces around some centres, and join them into memberships of fewer."""
+        backend = self._backend
+        pieces = backend.nearest_centre(embedding, centres)[0]
+        fine = self._refine(one_hot(backend, pieces, len(centres)), _FINE_STEPS)
+        groups = merge_pieces(self._confusions(fine), self._votes, n_clusters)
+        return backend.project(fine.memberships, groups)
 
     def _refine(self, memberships: Array, n_steps: int) -> Beliefs:
         return refine(self._backend, self._features, self._graph, memberships, n_steps)
@@ -104,8 +111,8 @@ class Cutter:
     def _confusions(self, beliefs: Beliefs) -> np.ndarray:
         """Tabulate clusters against what own features say, and against the neighbours' clusters."""
         members = self._members(beliefs)
-        guesses = beliefs.by_features, self._problem.network.neighbor_means(members)
-        tables = np.array([self._backend.cross(members, guess) for guess in guesses]) + 1e-9
+        by_features = self._backend.cross(members, beliefs.by_features)
+        tables = np.array([by_features, self._problem.network.across_edges(members)]) + 1e-9
         tables = tables + tables.transpose(0, 2, 1)
         return tables / tables.sum(axis=(1, 2), keepdims=True)
 
@@ -127,10 +134,9 @@ class Cutter:
         backend, members = self._backend, self._members(beliefs)
         features = share_told(backend.cross(members, beliefs.by_features)) * bool(self._features)
         # Any graph can be cut so that neighbours agree; only hidden edges show that it means much.
-        if not self._edges_count:
+        if not self._edges_count or beliefs.neighbor_odds is None:
             return Support(features, 0.0)
-        odds, priors = beliefs.neighbor_odds, backend.asarray(beliefs.log_priors)
-        guesses = backend.map_rows(lambda rows: backend.softmax(rows + priors), odds)
+        guesses = weigh_evidence(backend, beliefs.log_priors, beliefs.neighbor_odds)
         return Support(features, share_told(backend.cross(members, guesses)))
 
 

@@ -33,7 +33,7 @@ class Problem:
     @cached_property
     def edge_scatter(self) -> np.ndarray:
         """The like of `scatter` between a node and the mean of its neighbours, made symmetric."""
-        across = self.backend.cross(self.coordinates, self.network.neighbor_means(self.coordinates))
+        across = self.network.across_edges(self.coordinates)
         return (across + across.T) / 2
 
 

@@ -1,13 +1,14 @@
 """Refinement of a partition: each node joins the cluster that the calibrated evidence favours."""
 
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from sparseclust.backends import Array, Backend
 from sparseclust.diffusion.clarity import share_told
-from sparseclust.diffusion.evidence import Rule, Source
+from sparseclust.diffusion.evidence import Odds, Rule, Source
 
 _CALIBRATION_ROWS = 2048
 _MAX_TRUST = 2.0
@@ -30,24 +31,26 @@ class Witness:
         self, teachers: Array, memberships: Array, log_priors: np.ndarray, trust: float | None
     ) -> "Testimony":
         """Learn from `teachers`, and calibrate against `memberships`, starting from `trust`."""
-        backend = self._backend
-        rule, odds = self.source(teachers)
-        sample_odds = self._gather(odds) * self._gather(self._damping)
-        n_steps = 2 if trust else 5
-        trust = calibrate(sample_odds, self._gather(memberships), log_priors, trust or 0.4, n_steps)
+        backend, n_steps = self._backend, 2 if trust else 5
+        rule, (of_rows, blocks) = self.source(teachers)
+        blocks = (self._damping, *blocks)
+        targets, damping, *rows = (
+            backend.take_rows(block, self._rows) for block in (memberships, *blocks)
+        )
+        # With a row for each cluster, NumPy reduces fastest.
+        odds, targets = (
+            backend.to_host(sample).T.copy() for sample in (of_rows(*rows) * damping, targets)
+        )
+        trust = calibrate(odds, targets, log_priors, trust or 0.4, n_steps)
         factor = self.share * trust
-        weighted = backend.map_rows(lambda rows, by: rows * (factor * by), odds, self._damping)
+        weighted = Odds(lambda by, *rows: of_rows(*rows) * (factor * by), blocks)
         return Testimony(weighted, Rule(*(part * (factor * self._unit) for part in rule)), trust)
-
-    def _gather(self, block: Array) -> np.ndarray:
-        """Fetch the sample with a row for each column, along which NumPy reduces fastest."""
-        return self._backend.to_host(self._backend.take_rows(block, self._rows)).T.copy()
 
 
 class Testimony(NamedTuple):
     """Calibrated log odds, and the rule that gives them to other nodes."""
 
-    odds: Array  # (n, k)
+    odds: Odds
     rule: Rule
     trust: float
 
@@ -57,7 +60,7 @@ class Beliefs(NamedTuple):
 
     memberships: Array  # (n, k)
     by_features: Array  # (n, k), as each node's own features alone would have them
-    neighbor_odds: Array | None  # (n, k)
+    neighbor_odds: Odds | None
     log_priors: np.ndarray  # (k,)
     rules: dict[str, Rule]
     own_share: float  # as in `message`
@@ -95,6 +98,18 @@ def one_hot(backend: Backend, labels: Array, n_clusters: int) -> Array:
     return backend.map_rows(lambda rows: (rows[:, None] == clusters).astype(backend.dtype), labels)
 
 
+def weigh_evidence(backend: Backend, log_priors: np.ndarray, *evidence: Odds) -> Array:
+    """Turn the sum of log odds into memberships."""
+    priors = backend.asarray(log_priors)
+    terms = [(odds.of_rows, len(odds.blocks)) for odds in evidence]
+
+    def memberships(*parts: Array) -> Array:
+        rows = iter(parts)
+        return backend.softmax(sum((term(*islice(rows, count)) for term, count in terms), priors))
+
+    return backend.map_rows(memberships, *(block for odds in evidence for block in odds.blocks))
+
+
 def message(by_features: Array, memberships: Array, own_share: float) -> Array:
     """Mix what a node tells its neighbours.
 
@@ -118,33 +133,48 @@ def refine(
 ) -> Beliefs:
     """Run at most `n_steps` of mean-field inference, learning rules and trusts on the way."""
     trusts: dict[str, float] = {}
+    for _ in range(n_steps - 1):
+        beliefs = _step(backend, features, graph, memberships, trusts)
+        if beliefs.is_settled:
+            return beliefs
+        memberships = beliefs.memberships
+        del beliefs  # its blocks make room for those of the next step
+    return _step(backend, features, graph, memberships, trusts)
+
+
+def _step(
+    backend: Backend,
+    features: list[Witness],
+    graph: Witness | None,
+    memberships: Array,
+    trusts: dict[str, float],
+) -> Beliefs:
+    """Hear the features and then the neighbours, and update `trusts`."""
+    log_priors = log_shares(backend, memberships)
     rules: dict[str, Rule] = {}
 
-    def hear(witness: Witness, teachers: Array) -> Array:
+    def hear(witness: Witness, teachers: Array) -> Odds:
         name = witness.source.name
         testimony = witness.testify(teachers, memberships, log_priors, trusts.get(name))
         odds, rules[name], trusts[name] = testimony
         return odds
 
-    def combine(odds: list[Array]) -> Array:
-        priors = backend.asarray(log_priors)
-        return backend.map_rows(lambda *parts: backend.softmax(sum(parts, priors)), *odds)
-
-    own_share = 0.0
-    for _ in range(n_steps):
-        log_priors = log_shares(backend, memberships)
-        odds = [hear(witness, memberships) for witness in features]
-        updated = by_features = combine(odds) if features else memberships
-        if graph is not None:
-            own_share = min(share_told(backend.cross(memberships, by_features)), _MAX_OWN_SHARE)
-            mix = partial(message, own_share=own_share)
-            odds.append(hear(graph, backend.map_rows(mix, by_features, memberships)))
-            updated = combine(odds)
-        moved = backend.sum_rows(lambda old, new: abs(new - old).sum(), memberships, updated)
-        memberships = backend.map_rows(blend, memberships, updated)
-        if is_settled := bool(moved < 2 * _SETTLED * len(memberships)):
-            break
-    neighbor_odds = odds[-1] if graph else None
-    return Beliefs(
-        memberships, by_features, neighbor_odds, log_priors, rules, own_share, is_settled
-    )
+    updated = by_features = memberships
+    if features:
+        updated = by_features = weigh_evidence(
+            backend, log_priors, *(hear(witness, memberships) for witness in features)
+        )
+    neighbor_odds, own_share = None, 0.0
+    if graph is not None:
+        own_share = min(share_told(backend.cross(memberships, by_features)), _MAX_OWN_SHARE)
+        mix = partial(message, own_share=own_share)
+        neighbor_odds = hear(graph, backend.map_rows(mix, by_features, memberships))
+        if features:  # their memberships hold the priors
+            own_odds = Odds(backend.xp.log, (by_features,))
+            updated = weigh_evidence(backend, 0 * log_priors, own_odds, neighbor_odds)
+        else:
+            updated = weigh_evidence(backend, log_priors, neighbor_odds)
+    moved = backend.sum_rows(lambda old, new: abs(new - old).sum(), memberships, updated)
+    is_settled = bool(moved < 2 * _SETTLED * len(memberships))
+    blended = backend.map_rows(blend, memberships, updated)
+    return Beliefs(blended, by_features, neighbor_odds, log_priors, rules, own_share, is_settled)

@@ -1,16 +1,18 @@
 """The choice among candidates, by hidden data, and the merging of the best."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from sparseclust.backends import Array
+from sparseclust.diffusion.coarsening import quick_partition
 from sparseclust.diffusion.holdout import Gains, Holdout, pool_gains
 from sparseclust.diffusion.problem import Problem
-from sparseclust.diffusion.separation import are_apart
+from sparseclust.diffusion.separation import largest_overlap
 from sparseclust.diffusion.views import (
     VIEWS,
     View,
@@ -19,7 +21,7 @@ from sparseclust.diffusion.views import (
     join_columns,
     principal_components,
 )
-from sparseclust.linalg.lloyd import run_lloyd, seed_centres
+from sparseclust.progress import track
 
 NO_GAIN = 0.003  # nats; a candidate below this has predicted nothing
 
@@ -30,8 +32,10 @@ _PLENTY = 10_000  # nodes: some fifty for each coordinate
 _PATIENCE = 2  # scales without a rise, after which more diffusion is not tried
 _RISE, _FALL = 1.01, 0.8  # of the best score so far; a fall ends the ladder at once
 _FREE_EDGES = 0.5  # of the gain on features
-_CONFIRMED = 0.05  # nats on each side, for a candidate to end the search
-_N_INIT = 2
+_CONFIRMED = 0.05  # nats on each side, for a candidate to end the search...
+_DISTINCT = 0.05  # ...if no two of its clusters overlap by more than this...
+_EVEN = 0.8  # ...and they have this share of the most entropy: a few cliques prove nothing
+_AGREED = 0.2  # nats on each side, from which a large graph is diffused in no other view
 
 
 class Candidate(NamedTuple):
@@ -42,33 +46,50 @@ class Candidate(NamedTuple):
     feature_gain: float
     edge_gain: float
     score: float
-    is_conclusive: bool  # it has gaps between all clusters, and features and edges both confirm it
+    is_conclusive: bool  # no clusters overlap, and features and edges both confirm them
 
 
 def search(
     holdouts: list[Holdout],
-    views: Iterable[View],
     n_clusters: int,
     width: int,
     lean: float,
+    progress: bool | None,
     rng: np.random.Generator,
 ) -> list[Candidate]:
     """Score each view at rising scales; best first."""
+    problem = holdouts[0].problem
+    is_large = len(problem.network.degrees) >= _PLENTY
     candidates: list[Candidate] = []
-    for view in views:
-        if _is_worth_trying(view, holdouts[0].problem, candidates, n_clusters):
+    for view in track(_in_order(is_large), "DiffusionClustering", progress):
+        best = max(candidates, key=lambda candidate: candidate.score, default=None)
+        if best and is_large and not lean and min(best.feature_gain, best.edge_gain) > _AGREED:
+            view = view._replace(scales=tuple({0} & {*view.scales}))
+        if view.scales and _is_worth_trying(view, problem, best, n_clusters):
             candidates += _score_view(holdouts, view, n_clusters, width, lean, rng)
         if candidates and candidates[-1].is_conclusive:
             break
-    # Where nothing is predicted, the plainest candidate stays first.
+    # Where nothing is predicted, the plainest candidate is first.
+    candidates.sort(key=lambda candidate: VIEWS.index(view_named(candidate.view)))
     return sorted(candidates, key=lambda candidate: -max(candidate.score, NO_GAIN))
+
+
+def _in_order(is_large: bool) -> list[View]:
+    """List the views to try.
+
+    Full whitening follows agreement alone, whatever a direction's variance, and its only fault is
+    noise. So where nodes are plentiful it goes first, and half whitening is not needed.
+    """
+    if not is_large:
+        return list(VIEWS)
+    views = [view for view in VIEWS if view.unlike or view.whitening != 0.5]
+    return sorted(views, key=lambda view: view.whitening != 1)
 
 
 def shortlist(ranked: list[Candidate], n_nodes: int) -> list[Candidate]:
     """Keep the candidates that hidden data cannot tell from the best.
 
-    Full whitening follows agreement alone, whatever a direction's variance, and its only fault is
-    noise. So if nodes are plentiful and that view is among the best, it needs no other.
+    If nodes are plentiful and the fully whitened view is among them, it needs no other.
     """
     best = ranked[0]
     if best.score <= NO_GAIN or best.is_conclusive:
@@ -111,17 +132,14 @@ def view_named(name: str) -> View:
     return next(view for view in VIEWS if view.name == name)
 
 
-def _is_worth_trying(
-    view: View, problem: Problem, earlier: list[Candidate], n_clusters: int
-) -> bool:
+def _is_worth_trying(view: View, problem: Problem, best: Candidate | None, n_clusters: int) -> bool:
     needs_edges = view.whitening is not None or not view.uses_features
     if (needs_edges and not problem.network.has_edges) or (
         view.uses_features and problem.attributes is None
     ):
         return False
     # Gains rarely pass half of log(k) where neighbours are unlike, so a strong candidate is safe.
-    best = max((candidate.score for candidate in earlier), default=0)
-    return not view.unlike or best * view.handicap < 0.5 * math.log(n_clusters)
+    return not (view.unlike and best) or best.score * view.handicap < 0.5 * math.log(n_clusters)
 
 
 def _score_view(
@@ -137,11 +155,11 @@ def _score_view(
     ladders = [_climb(holdout, view, n_clusters, width, rng) for holdout in holdouts]
     peak, n_flat = 0.0, 0
     for scale, *results in zip(scales, *ladders, strict=False):
-        gains, are_clear = zip(*results, strict=True)
+        gains, are_distinct = zip(*results, strict=True)
         features, edges = pool_gains(holdouts, gains)
         score = _combine((1 - lean) * features, (1 + lean) * edges)
         score = max(score / view.handicap - view.toll, 0)
-        is_conclusive = all(are_clear) and min(features, edges) > _CONFIRMED and not lean
+        is_conclusive = all(are_distinct) and min(features, edges) > _CONFIRMED and not lean
         yield Candidate(view.name, scale, features, edges, score, is_conclusive)
         n_flat = 0 if score >= _RISE * peak else n_flat + 1
         if is_conclusive or n_flat == _PATIENCE or score < _FALL * peak:
@@ -160,14 +178,14 @@ def _combine(features: float, edges: float) -> float:
 def _climb(
     holdout: Holdout, view: View, n_clusters: int, width: int, rng: np.random.Generator
 ) -> Iterator[tuple[Gains, bool]]:
-    """Cluster the sample at each scale of a view; score the result, and tell if it has gaps."""
+    """Cluster the sample at each scale of a view; score that, and tell if it is distinct."""
     problem, backend = holdout.problem, holdout.problem.backend
-    sample = np.arange(len(problem.sample))
+    sample, least_entropy = np.arange(len(problem.sample)), _EVEN * math.log(n_clusters)
     for block in diffuse_view(problem, view, view.scales, width, rng):
         rows = backend.take_rows(block, holdout.rows)
         points = condense(backend, rows, sample, width, rng)
         fitted = points[: len(sample)]
-        starts = seed_centres(backend, fitted, n_clusters, rng, _N_INIT)
-        best = min(run_lloyd(backend, fitted, starts, 30, 1e-3), key=lambda run: run.inertia)
-        gains = holdout.score(backend.nearest_centre(points, best.centres)[0], n_clusters)
-        yield gains, are_apart(backend, fitted, best.labels, best.centres)
+        labels, centres, _ = quick_partition(backend, fitted, n_clusters, rng)
+        gains = holdout.score(backend.nearest_centre(points, centres)[0], n_clusters)
+        is_even = entr(backend.group_sizes(labels, n_clusters) / len(sample)).sum() > least_entropy
+        yield gains, is_even and largest_overlap(backend, fitted, labels, centres) < _DISTINCT

@@ -10,6 +10,7 @@ from sparseclust.diffusion.problem import Problem
 from sparseclust.graph.normalization import reciprocal
 from sparseclust.linalg.svd import orthonormalize, singular_axes
 
+_LINE = 16  # float32 columns in a cache line, the unit in which a sparse product gathers rows
 _MIN_VIEW_WIDTH = 64
 _SOFTNESS = 0.3  # of the mean squared length, below which a row is no longer scaled up
 _NO_SPREAD = 1e-9  # a variance that is only rounding, and must not be scaled up
@@ -111,7 +112,19 @@ def _feature_directions(
     spreads = np.square(rotation).T @ variances ** (1 - view.whitening)
     strengths = np.abs(agreements) * reciprocal(np.abs(agreements).max(keepdims=True))
     directions = basis @ rotation * np.sqrt(strengths / spreads * len(problem.coordinates))
+    if view.whitening == 1:
+        width = min(width, _count_real(problem, agreements))
     return _split_by_sign(backend, problem.coordinates, directions, agreements, width, view.unlike)
+
+
+def _count_real(problem: Problem, correlations: np.ndarray) -> int:
+    """Count the directions that agree across edges by more than chance, in whole cache lines.
+
+    The correlations of noise fill a semicircle, of radius ``2 sqrt(d mean(1 / degree) / n)``.
+    """
+    degrees = np.diff(problem.network.graph.indptr)
+    radius = 2 * (len(correlations) * reciprocal(degrees).mean() / len(degrees)) ** 0.5
+    return max(_whole_lines(int((correlations > radius).sum())), _LINE)
 
 
 def _graph_directions(
@@ -121,7 +134,7 @@ def _graph_directions(
     backend, matrix = problem.backend, problem.network.regularized()
     n_nodes = matrix.shape[0]
     width = min(-(-2 * width // 3), n_nodes)
-    shape = n_nodes, min(-(-(width + 4) // 16) * 16, n_nodes)
+    shape = n_nodes, min(_whole_lines(width + 4), n_nodes)
     block = backend.asarray(rng.standard_normal(shape, np.float32))
     shift = 0 if view.unlike else 0.4  # makes negative eigenvalues the smaller ones
     power = np.polynomial.Chebyshev([shift, 1]) ** _POWER_STEPS
@@ -144,8 +157,12 @@ def _split_by_sign(
 
 def _project(backend: Backend, block: Array, axes: np.ndarray) -> Array:
     """Fill wide rows up to whole cache lines with zeros, or each diffusion would copy them so."""
-    n_added = -axes.shape[1] % 16 if axes.shape[1] > 16 else 0
+    n_added = -axes.shape[1] % _LINE if axes.shape[1] > _LINE else 0
     return backend.project(block, np.pad(axes, [(0, 0), (0, n_added)]))
+
+
+def _whole_lines(width: int) -> int:
+    return width + -width % _LINE
 
 
 def _descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

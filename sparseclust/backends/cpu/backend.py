@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.backends import threads
-from sparseclust.backends.base import SOFTMAX_FLOOR, Backend, Moves
+from sparseclust.backends.base import SOFTMAX_FLOOR, Backend, Moves, Rescaled
 from sparseclust.backends.cpu import products
 from sparseclust.backends.cpu.memory import Recycler, aligned_empty
 from sparseclust.backends.cpu.products import CpuSparse
@@ -48,7 +48,7 @@ class CpuBackend(Backend):
         return products.multiply(self, matrix, block)
 
     def chebyshev(
-        self, matrix: CpuSparse, block: np.ndarray, coefficients: np.ndarray
+        self, matrix: CpuSparse | Rescaled, block: np.ndarray, coefficients: np.ndarray
     ) -> np.ndarray:
         return products.chebyshev(self, matrix, block, coefficients)
 

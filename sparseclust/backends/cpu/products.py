@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.backends import threads
+from sparseclust.backends.base import Rescaled
 from sparseclust.backends.cpu.ranges import Ranges, block_ranges, count_ranges
 from sparseclust.backends.kernels.jit import read_only
 from sparseclust.backends.kernels.product import Csr, add_term, multiply_rows
@@ -36,7 +37,7 @@ class CpuSparse:
         was_due = self._columns_gathered >= _ORDERING_COST
         self._columns_gathered += n_columns
         if self._columns_gathered >= _ORDERING_COST and not was_due:
-            indptr, indices, data, _ = self.arrays
+            indptr, indices, data, *_ = self.arrays
             graph = csr_array((data, indices, indptr.astype(np.int32)), self.shape)
             if (order := find_local_order(graph)) is not None:
                 self._store(graph[order], data.dtype, order)
@@ -45,7 +46,8 @@ class CpuSparse:
         indptr = read_only(matrix.indptr.astype(np.int64, copy=False))
         indices = read_only(matrix.indices.astype(np.int32, copy=False))
         data = read_only(matrix.data.astype(dtype, copy=False))
-        self.arrays: Csr = (indptr, indices, data, read_only(order))
+        no_factors = read_only(np.empty((0, 2), dtype))
+        self.arrays: Csr = (indptr, indices, data, read_only(order), no_factors)
 
     def row_ranges(self, width: int) -> Ranges:
         """Split the rows into ranges with about equal numbers of entries."""
@@ -63,37 +65,42 @@ def multiply(backend: "CpuBackend", matrix: CpuSparse, block: np.ndarray) -> np.
         raise ValueError(f"Cannot multiply shapes {matrix.shape} and {block.shape}.")
     width = block.shape[1]
     source = backend.asarray(block)
-    if _padded(width) != width and len(matrix.arrays[1]) > 2 * sum(matrix.shape):
+    if _repays_padding(width) and len(matrix.arrays[1]) > 2 * sum(matrix.shape):
         source = _padded_copy(backend, source, block_ranges((source,)))
     out = backend.empty(matrix.shape[0], source.shape[1])
     source = read_only(source)
     operands = (matrix.arrays, source, source, out, 1.0, 0.0, False)
     backend.run_kernel(multiply_rows, operands, matrix.row_ranges(width))
-    return np.ascontiguousarray(out[:, :width])
+    del source, operands
+    return out if out.shape[1] == width else backend.map_rows(np.ascontiguousarray, out[:, :width])
 
 
 def chebyshev(
-    backend: "CpuBackend", matrix: CpuSparse, block: np.ndarray, coefficients: np.ndarray
+    backend: "CpuBackend", matrix: CpuSparse | Rescaled, block: np.ndarray, coefficients: np.ndarray
 ) -> np.ndarray:
     """Do `Backend.chebyshev`, on tiles of columns."""
+    matrix, factors = matrix if isinstance(matrix, Rescaled) else (matrix, matrix.arrays[4])
     n_rows, width = block.shape
     is_single = len(coefficients) == 1 and coefficients.shape[1] > 1
     recurrence = _clenshaw if is_single else _forward
     if n_rows > _MAX_TILE_ROWS:
         matrix.expect(width * (coefficients.shape[1] - 1))
-        tile_width, tile_threads = 2 * _TILE_WIDTH, 1
+        # Tiles cost copies, and save buffers; two spans are the point of balance.
+        tile_width = _TILE_WIDTH * (2 if width == _padded(width) <= 2 * _TILE_WIDTH else 1)
+        tile_threads = 1
         ranges = matrix.row_ranges(min(width, tile_width))
     else:  # columns are independent, so threads with their own tiles never wait
         tile_width = min(_TILE_WIDTH, _padded(max(16, -(-width // backend.n_threads))))
         tile_threads, ranges = backend.n_threads, [(0, n_rows)]
+    arrays = (*matrix.arrays[:4], read_only(factors))
     if width == _padded(width) <= tile_width:
-        return recurrence(backend, matrix, read_only(backend.asarray(block)), coefficients, ranges)
+        return recurrence(backend, arrays, read_only(backend.asarray(block)), coefficients, ranges)
     out = backend.empty(len(coefficients), n_rows, width)
 
     def filter_columns(first: int) -> None:
         columns = slice(first, first + tile_width)
         tile = read_only(_padded_copy(backend, block[:, columns], ranges))
-        sums = recurrence(backend, matrix, tile, coefficients, ranges)
+        sums = recurrence(backend, arrays, tile, coefficients, ranges)
         for target, source in zip(out[:, :, columns], sums, strict=True):
             backend.run_kernel(_copy_rows, (source[:, : target.shape[1]], target), ranges)
 
@@ -103,7 +110,7 @@ def chebyshev(
 
 def _clenshaw(
     backend: "CpuBackend",
-    matrix: CpuSparse,
+    arrays: Csr,
     tile: np.ndarray,
     coefficients: np.ndarray,
     ranges: Ranges,
@@ -116,7 +123,7 @@ def _clenshaw(
     source, factor = tile, last
     for step, weight in enumerate(reversed(weights)):
         out, gain = buffers[step % 2], factor * (1.0 if step == len(weights) - 1 else 2.0)
-        operands = (matrix.arrays, source, tile, out, gain, weight, step > 1)
+        operands = (arrays, source, tile, out, gain, weight, step > 1)
         backend.run_kernel(multiply_rows, operands, ranges)
         source, factor = read_only(out), 1.0
     return out[None]
@@ -124,7 +131,7 @@ def _clenshaw(
 
 def _forward(
     backend: "CpuBackend",
-    matrix: CpuSparse,
+    arrays: Csr,
     tile: np.ndarray,
     coefficients: np.ndarray,
     ranges: Ranges,
@@ -136,7 +143,7 @@ def _forward(
     for degree, weights in enumerate(np.array(coefficients.T, backend.dtype, order="C")):
         if degree:
             out, gain = buffers[degree % 2], 1.0 if degree == 1 else 2.0
-            operands = (matrix.arrays, term, tile, out, gain, -float(degree == 2), degree > 2)
+            operands = (arrays, term, tile, out, gain, -float(degree == 2), degree > 2)
             backend.run_kernel(multiply_rows, operands, ranges)
             term = read_only(out)
         backend.run_kernel(add_term, (term, weights, sums), ranges)
@@ -153,6 +160,11 @@ def _copy_rows(source: np.ndarray, target: np.ndarray, start: int, stop: int) ->
     """Copy rows, and fill any further columns of the target with zeros."""
     width = source.shape[1]
     target[start:stop, :width], target[start:stop, width:] = source[start:stop], 0
+
+
+def _repays_padding(width: int) -> bool:
+    """Tell whether, for a single product, the spans that padding saves outweigh its two copies."""
+    return _padded(width) != width and (width < _TILE_WIDTH or width % 16 not in (1, 4, 8))
 
 
 def _padded(width: int) -> int:

@@ -136,27 +136,34 @@ def spread_seeds(
     points: np.ndarray, tiles: np.ndarray, draws: np.ndarray, seeds: np.ndarray
 ) -> None:
     """Choose rows as seeds by greedy k-means++, from uniform `draws` of shape (k, n_trials)."""
-    # Each holds squared distances to the nearest seed: so far, with a trial, with the best trial.
+    # Squared distances to the nearest seed: so far, and with each trial.
     closest = np.zeros(len(tiles) * TILE, points.dtype)
-    trial, kept = np.zeros(len(closest), points.dtype), np.zeros(len(closest), points.dtype)
+    trials = np.zeros((draws.shape[1], len(closest)), points.dtype)
+    rows = np.zeros(len(trials), np.int64)
     for row in range(len(points)):
         closest[row] = np.inf
     potential = 0.0
     for cluster in range(len(seeds)):
-        least = np.inf
-        for draw in draws[cluster, : 1 if cluster == 0 else draws.shape[1]]:
-            row = int(draw * len(points))
+        n_trials = 1 if cluster == 0 else len(trials)
+        for trial in range(n_trials):
+            rows[trial] = int(draws[cluster, trial] * len(points))
             if potential > 0:
-                row = _weighted_row(closest[: len(points)], draw * potential)
-            for tile in range(len(tiles)):
-                new = _distances(tiles[tile], points[row])
+                target = draws[cluster, trial] * potential
+                rows[trial] = _weighted_row(closest[: len(points)], target)
+        for tile in range(len(tiles)):  # outermost, so that a tile is fetched once for all trials
+            for trial in range(n_trials):
+                new = _distances(tiles[tile], points[rows[trial]])
                 old = simd.load(closest, tile * TILE, new)
-                simd.store(trial, tile * TILE, simd.where_less(new, old, new, old))
-            total = _total(trial)
-            if total <= least:
-                least, seeds[cluster] = total, row
-                trial, kept = kept, trial
-        closest, kept, potential = kept, closest, least
+                simd.store(trials[trial], tile * TILE, simd.where_less(new, old, new, old))
+        best = 0
+        potential = np.inf
+        for trial in range(n_trials):
+            total = _total(trials[trial])
+            if total <= potential:
+                best, potential = trial, total
+        seeds[cluster] = rows[best]
+        for row in range(len(closest)):
+            closest[row] = trials[best, row]
 
 
 @inlined

@@ -11,14 +11,17 @@ _RUN = 32  # entries summed plainly; the runs of a longer row are added with com
 _LOOKAHEAD = 16  # entries between a prefetch and its use
 _CACHED_BYTES = 1 << 22  # a smaller source gains nothing from prefetching
 
-Csr = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-"""indptr, indices, data, and the true number of each stored row; empty if they are in order."""
+Csr = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""indptr, indices, data, the true number of each stored row, and the factors of `Rescaled`.
+
+The last two are empty if there are none.
+"""
 
 
 @inlined
 def _gather(matrix: Csr, first: int, last: int, source: np.ndarray, column: int, zero: Any) -> Any:
     """Sum the source rows that entries `first` to `last` name, over one span of columns."""
-    _, indices, data, _ = matrix
+    indices, data = matrix[1], matrix[2]
     width = source.shape[1]
     distant = source.size * source.itemsize > _CACHED_BYTES and last + _LOOKAHEAD <= len(indices)
     total = zero
@@ -49,10 +52,11 @@ def _row_product(matrix: Csr, row: int, source: np.ndarray, column: int, zero: A
 def _update_spans(operands: Any, start: int, stop: int, column: int, lanes: int, zero: Any) -> int:
     """Update as many whole spans of `lanes` as fit from `column` on; return the next column."""
     matrix, source, base, out, gain, weight, subtracts = operands
-    width, order = source.shape[1], matrix[3]
+    width, order, factors = source.shape[1], matrix[3], matrix[4]
     while column + lanes <= width:
         for row in range(start, stop):
-            at = (order[row] if len(order) else row) * width + column
+            node = order[row] if len(order) else row
+            at = node * width + column
             if row + 2 < len(order):  # out of order, the processor cannot foresee these
                 simd.prefetch(out, order[row + 2] * width + column, zero)
                 simd.prefetch(base, order[row + 2] * width + column, zero)
@@ -60,6 +64,9 @@ def _update_spans(operands: Any, start: int, stop: int, column: int, lanes: int,
             if weight:
                 value = simd.multiply_add(weight, simd.load(base, at, zero), value)
             product = _row_product(matrix, row, source, column, zero)
+            if len(factors):
+                own = simd.multiply_add(factors[node, 1], simd.load(source, at, zero), zero)
+                product = simd.multiply_add(factors[node, 0], product, own)
             simd.store(out, at, simd.multiply_add(gain, product, value))
         column += lanes
     return column
