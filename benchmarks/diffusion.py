@@ -98,7 +98,7 @@ ABLATIONS = {
     "The graph view": without_views("graph"),
     "The contrasting views": without_views("contrasting features", "contrasting graph"),
     "Merging (best candidate only)": {"search._MAX_MERGED": 1},
-    "The correlated view alone on large graphs": {"search._PLENTY": np.inf},
+    "The shortcuts on large graphs": {"problem._PLENTY": np.inf},
     "Soft row lengths (unit rows)": {"views._SOFTNESS": 0},
     "Ward's start for k-means": {"partition.thorough_partition": partial(best_partition, n_init=4)},
     "Rivals": {"partition._EXCESSES": ()},

@@ -40,6 +40,7 @@ def make_lattice(n_nodes, random_state):
 KINDS = {
     "even": partial(make_planted_graph, n_clusters=20),
     "power-law": partial(make_planted_graph, n_clusters=20, degree_exponent=2.5),
+    "overlapping": partial(make_planted_graph, n_clusters=20, degree=8, homophily=0.5),
     "words": partial(make_planted_graph, n_clusters=20, n_features=50_000, words_per_node=20),
     "5 clusters": partial(make_planted_graph, n_clusters=5),
     "200 clusters": partial(make_planted_graph, n_clusters=200),

@@ -7,18 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend
+from sparseclust.entries import column_totals, map_entries, scan_entries, sparse_if_small
 from sparseclust.features import with_values
 from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
 from sparseclust.linalg.operators import as_operator
 from sparseclust.linalg.svd import row_space, singular_axes
-from sparseclust.streaming import (
-    DenseFeatures,
-    Features,
-    as_dense,
-    as_sparse,
-    as_stream,
-    is_non_negative,
-)
+from sparseclust.streaming import DenseFeatures, Features, as_dense, as_stream, is_non_negative
 
 _ZERO_SHARE = 0.25  # non-negative features with so many zeros are amounts, not measurements
 _MIN_AMOUNT_COLUMNS = 8  # with fewer, a row's length is too much of what it says to drop it
@@ -34,24 +28,25 @@ class Amounts:
     column_weights: np.ndarray
 
     @classmethod
-    def of(cls, features: csr_array) -> "Amounts":
+    def of(cls, features: Features) -> "Amounts":
         """Fit to validated features."""
         n_rows, n_columns = features.shape
-        unit = _count_unit(features.data)
+        unit = _count_unit(features)
         if unit is None:
             return cls(None, np.ones(n_columns))
-        frequencies = np.bincount(features.indices, minlength=n_columns)
+        frequencies = column_totals(map_entries(features, np.sign))
         return cls(unit, 1 + np.log((1 + n_rows) / (1 + frequencies)))
 
-    def __call__(self, backend: Backend, features: Features) -> csr_array:
+    def __call__(self, backend: Backend, features: Features) -> Features:
         """Weight the entries, and scale rows to unit length."""
-        matrix = as_sparse(features)
-        if self.count_unit is not None:
-            damped = np.log1p(np.abs(matrix.data) / self.count_unit)
-            matrix = with_values(matrix, np.copysign(damped, matrix.data))
-        squares = np.square(matrix.data * self.column_weights[matrix.indices])
-        lengths = np.sqrt(row_sums(with_values(matrix, squares)))
-        return scale_entries(matrix, reciprocal(lengths), self.column_weights, backend.dtype)
+        features, weights, dtype = sparse_if_small(features), self.column_weights, backend.dtype
+        if (unit := self.count_unit) is not None:
+            features = map_entries(features, lambda x: np.copysign(np.log1p(np.abs(x) / unit), x))
+        if isinstance(features, DenseFeatures):
+            return features.then(lambda rows: _unit_rows(np.multiply(rows, weights, dtype=dtype)))
+        squares = np.square(features.data * weights[features.indices])
+        lengths = np.sqrt(row_sums(with_values(features, squares)))
+        return scale_entries(features, reciprocal(lengths), weights, dtype)
 
 
 @dataclass(frozen=True)
@@ -65,7 +60,7 @@ class Measurements:
     def of(cls, features: DenseFeatures) -> "Measurements":
         """Fit to validated features."""
         n_rows, (lows, highs, *_) = features.shape[0], features.profile
-        means = features.column_means().astype(features.rows.dtype)
+        means = features.column_means.astype(features.rows.dtype)
         squares = features.total(lambda rows: np.square(rows - means).sum(axis=0, dtype=np.float64))
         spreads = np.sqrt(squares / n_rows) * (highs > lows)
         return cls(means, reciprocal(spreads * np.count_nonzero(spreads) ** 0.5))
@@ -100,7 +95,7 @@ class Preparation:
     ) -> tuple["Preparation", Array]:
         """Fit to validated features; also return them prepared, in at most `width` columns."""
         if _are_amounts(features):
-            features = as_sparse(features)
+            features = sparse_if_small(features)
             fitted = cls(Amounts.of(features))
         else:
             features = as_dense(backend, features)
@@ -113,7 +108,8 @@ class Preparation:
         image = operator.apply(basis)
         _, rotation = singular_axes(backend, image, width, rng)
         fitted = replace(fitted, axes=backend.to_host(backend.project(basis, rotation)))
-        return fitted, backend.normalize_rows(backend.project(image, rotation))
+        image = backend.project(image, rotation)  # rebound, so that two blocks are held, not three
+        return fitted, backend.normalize_rows(image)
 
     def __call__(self, backend: Backend, features: Features) -> Array:
         """Prepare validated features."""
@@ -131,14 +127,21 @@ def _are_amounts(features: Features) -> bool:
         return False
     if isinstance(features, csr_array):
         return True
-    return is_non_negative(features) and features.profile.n_zeros >= _ZERO_SHARE * prod(
-        features.shape
-    )
+    zero_share = features.profile.n_zeros / prod(features.shape)
+    return zero_share >= _ZERO_SHARE and is_non_negative(features)
 
 
-def _count_unit(values: np.ndarray) -> float | None:
-    """Find the smallest value, if all are positive whole multiples of it."""
-    if not values.size or (unit := float(values.min())) <= 0:
-        return None
-    counts = values / np.float64(unit)
-    return unit if (np.abs(counts - counts.round()) <= 1e-6 * counts).all() else None
+def _count_unit(features: Features) -> float | None:
+    """Find the smallest entry, if all are positive whole multiples of it."""
+    unit = float(min(scan_entries(features, lambda values: values.min(initial=np.inf))))
+
+    def are_whole(values: np.ndarray) -> bool:
+        counts = values / np.float64(unit)
+        return bool((np.abs(counts - counts.round()) <= 1e-6 * counts).all())
+
+    return unit if 0 < unit < np.inf and all(scan_entries(features, are_whole)) else None
+
+
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return rows / np.where(lengths > 0, lengths, 1)[:, None]

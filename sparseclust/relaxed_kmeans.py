@@ -7,7 +7,7 @@ from sparseclust.backends import Array, Backend, BackendChoice
 from sparseclust.base import GraphClusterer, Links
 from sparseclust.linalg.relaxation import Relaxation
 from sparseclust.parameters import Seed, check_integer, check_number
-from sparseclust.streaming import Features, as_block, stored_entries
+from sparseclust.streaming import Features, as_stream, stored_entries
 from sparseclust.validation import largest_magnitude
 
 _MAX_PENALTY = 1e15  # float32 must hold its square
@@ -106,4 +106,4 @@ class RelaxedKMeans(GraphClusterer):
 
 
 def _as_points(backend: Backend, features: Features) -> Array | csr_array:
-    return features if isinstance(features, csr_array) else as_block(backend, features)
+    return features if isinstance(features, csr_array) else as_stream(backend, features)

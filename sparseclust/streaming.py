@@ -54,8 +54,9 @@ class DenseFeatures:
         """Add up something small over all rows, on the host."""
         return np.sum(self.backend.scan(function, self.rows), axis=0)
 
+    @cached_property
     def column_means(self) -> np.ndarray:
-        """Average the rows, in float64."""
+        """The mean of the rows, in float64."""
         return self.total(lambda rows: rows.sum(axis=0, dtype=np.float64)) / self.shape[0]
 
 

@@ -63,7 +63,7 @@ def test_l1_of_signed_features_is_exact_without_a_projection(rng):
     ("indices", "chosen", "n_seen"), [([3, 2, 2.5, 1], 1, 3), ([1, 2, 0], 0, 2), ([3, 3, 1], 2, 3)]
 )
 def test_search_stops_at_the_first_rise(indices, chosen, n_seen):
-    candidates = (Candidate(order, *[None] * 3, index) for order, index in enumerate(indices))
+    candidates = (Candidate(order, *[None] * 4, index) for order, index in enumerate(indices))
     best, seen = first_local_minimum(candidates)
     assert (best.order, len(seen)) == (chosen, n_seen)
     assert len(list(candidates)) == len(indices) - n_seen

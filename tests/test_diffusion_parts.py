@@ -6,22 +6,26 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import dense, random_graph
+from scipy.cluster.hierarchy import fcluster, ward
 from scipy.linalg import expm
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, softmax
+from scipy.stats import norm
 from sklearn.metrics import homogeneity_score, mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
 from sparseclust.backends import open_backend
 from sparseclust.diffusion.clarity import merge_pieces, share_told
+from sparseclust.diffusion.coarsening import _ward
 from sparseclust.diffusion.evidence import Words
 from sparseclust.diffusion.holdout import Holdout, edge_gain
 from sparseclust.diffusion.network import Network
 from sparseclust.diffusion.numbering import match_numbers
 from sparseclust.diffusion.refinement import calibrate
-from sparseclust.diffusion.separation import are_apart
+from sparseclust.diffusion.separation import are_apart, largest_overlap
 from sparseclust.graph.weights import without_loops
+from sparseclust.linalg.lloyd import Partition
 
 
 @pytest.fixture
@@ -116,6 +120,24 @@ def test_gaps(engine, rng, distance, expected):
     labels = (points[:, 0] > distance / 2).astype(np.int32)
     centres = np.array([points[labels == label].mean(axis=0) for label in (0, 1)])
     assert are_apart(engine, engine.asarray(points), engine.asarray(labels), centres) == expected
+
+
+@pytest.mark.parametrize(("distance", "expected"), [(0, 0.21), (6, norm.sf(2)), (20, 0)])
+def test_overlap_of_gaussians(engine, rng, distance, expected):
+    points = rng.normal(size=(20_000, 2))
+    points[::2, 0] += distance
+    labels = (points[:, 0] > distance / 2).astype(np.int32)
+    centres = np.array([points[labels == label].mean(axis=0) for label in (0, 1)])
+    overlap = largest_overlap(engine, engine.asarray(points), engine.asarray(labels), centres)
+    assert overlap == pytest.approx(expected, abs=0.01)
+
+
+def test_pieces_are_merged_as_by_ward(engine, rng):
+    points, labels = rng.normal(size=(40, 3)), engine.asarray(np.arange(40))
+    groups = fcluster(ward(points), 5, "maxclust")
+    expected = np.array([points[groups == group].mean(axis=0) for group in range(1, 6)])
+    centres = _ward(engine, Partition(labels, points, 0), 5)
+    assert_allclose(np.sort(centres, axis=0), np.sort(expected, axis=0), atol=1e-6)
 
 
 def test_new_clusters_get_numbers_that_were_never_used():

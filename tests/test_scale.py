@@ -10,9 +10,10 @@ from oracles import cycle
 from scipy import sparse
 from sklearn.base import clone
 
-from sparseclust import AGCHK, EGAE, DiffusionClustering, linalg
+from sparseclust import AGCHK, EGAE, DiffusionClustering, RelaxedKMeans, entries, linalg
 from sparseclust.backends import Backend, ordering
 from sparseclust.datasets import make_planted_graph
+from sparseclust.linalg import lloyd
 from sparseclust.metrics import accuracy
 from sparseclust.validation import check_adjacency
 
@@ -38,7 +39,12 @@ def on_disk(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "model",
-    [AGCHK(3, order=2), EGAE(3, layer_sizes=(32, 16), max_iter=2), DiffusionClustering(3)],
+    [
+        AGCHK(3, order=2),
+        EGAE(3, layer_sizes=(32, 16), max_iter=2),
+        DiffusionClustering(3),
+        RelaxedKMeans(3),
+    ],
     ids=lambda model: type(model).__name__,
 )
 def test_mapped_features_are_never_copied_whole(on_disk, model):
@@ -47,6 +53,28 @@ def test_mapped_features_are_never_copied_whole(on_disk, model):
     labels, peak = traced(lambda: model.fit_predict(X, adjacency=A))
     assert accuracy(classes, labels) > 0.9
     assert peak < 0.8 * X.nbytes
+
+
+@pytest.mark.parametrize("model", [EGAE(3, max_iter=2), DiffusionClustering(3)], ids=str)
+def test_large_counts_with_many_zeros_are_streamed_too(model, tmp_path, monkeypatch):
+    A, X, _ = make_planted_graph(
+        9000, 3, n_features=20, words_per_node=30, separation=1, random_state=0
+    )
+    counts = np.tile(X.toarray().astype(np.float64), 100)
+    counts[:, ::7] = 0
+    counts[::50, 1] = np.nan if isinstance(model, DiffusionClustering) else 0
+    assert 0.3 < np.mean(counts == 0) < 0.7
+    np.save(tmp_path / "X.npy", counts)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    model.set_params(random_state=0, n_threads=2)
+
+    monkeypatch.setattr(entries, "_SMALL_CELLS", counts.size)
+    expected, held = traced(lambda: model.fit_predict(mapped, adjacency=A))
+    monkeypatch.setattr(entries, "_SMALL_CELLS", 0)
+    labels, peak = traced(lambda: model.fit_predict(mapped, adjacency=A))
+    assert accuracy(expected, labels) > 0.999
+    assert peak < 0.4 * held
+    assert np.mean(model.predict(mapped, adjacency=A) == labels) > 0.99
 
 
 def test_svd_streams_mapped_features(on_disk):
@@ -96,3 +124,28 @@ def test_only_shuffled_meshes_are_reordered_and_results_stay(rng, monkeypatch):
     )
     for scale, result in zip((9, [1, 9]), expected, strict=True):
         assert_array_equal(linalg.heat_filter(shuffled, signals, scale), result)
+
+
+def test_order_that_is_chosen_on_a_sample_clusters_all_nodes(monkeypatch):
+    A, X, classes = make_planted_graph(6000, 3, degree=8, n_features=10, random_state=0)
+    whole = AGCHK(3, max_order=5, random_state=0).fit(X, adjacency=A)
+    monkeypatch.setattr(lloyd, "_SAMPLE_ROWS", 2000)
+    sampled = clone(whole).fit(X, adjacency=A)
+    assert sampled.order_ == whole.order_
+    assert_allclose(sampled.davies_bouldin_, whole.davies_bouldin_, rtol=0.1)
+    assert_allclose(sampled.embedding_, whole.embedding_, atol=1e-6)
+    assert accuracy(classes, sampled.labels_) > accuracy(classes, whole.labels_) - 0.005
+
+
+@pytest.mark.parametrize("homophily", [0.55, 0.8])
+def test_large_graph_is_diffused_in_one_view_once_both_sides_agree(homophily):
+    A, X, classes = make_planted_graph(10_000, 5, degree=10, homophily=homophily, random_state=0)
+    model = DiffusionClustering(5, random_state=0).fit(X, adjacency=A)
+    assert {one.view for one in model.candidates_ if one.scale} == {"correlated features"}
+    assert accuracy(classes, model.labels_) > 0.95
+
+
+def test_hundreds_of_clusters_are_all_found():
+    A, X, classes = make_planted_graph(12_000, 120, homophily=0.8, separation=5, random_state=0)
+    labels = DiffusionClustering(120, random_state=0).fit_predict(X, adjacency=A)
+    assert accuracy(classes, labels) > 0.999

@@ -1,17 +1,19 @@
 """The AGCHK estimator."""
 
+from functools import partial
 from itertools import islice
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.agchk import convolution
-from sparseclust.agchk.selection import cluster_order, first_local_minimum
+from sparseclust.agchk.selection import choose_order, cluster_order
 from sparseclust.agchk.smoothing import Smoother
 from sparseclust.backends import Backend, BackendChoice
 from sparseclust.base import GraphClusterer, Links
 from sparseclust.graph.extension import extend_embedding
 from sparseclust.linalg.chebyshev import MAX_SCALE
+from sparseclust.linalg.lloyd import sample_if_large
 from sparseclust.linalg.operators import Operator
 from sparseclust.parameters import Seed, check_choice, check_integer, check_number
 from sparseclust.progress import track
@@ -68,7 +70,8 @@ class AGCHK(GraphClusterer):
     order_ : int
         The chosen order.
     orders_, davies_bouldin_ : ndarray
-        The orders that were clustered, and the index at each.
+        The orders that were clustered, and the index at each. From 32,768 nodes, the orders
+        are compared on a sample.
     scale_ : float
         The scale that was used.
 
@@ -153,12 +156,17 @@ class AGCHK(GraphClusterer):
         first, last = self._order_range()
         orders = track(range(1, last + 1), "AGCHK", self.progress)
         blocks = self._smoother.orders(backend, features, low_pass)
-        average_runs = self.order == "paper"
-        chosen, scores = first_local_minimum(
-            cluster_order(backend, order, block, self.n_clusters, self.n_init, average_runs, rng)
-            for order, block in zip(orders, blocks, strict=False)
-            if order >= first
+        cluster = partial(
+            cluster_order,
+            backend,
+            n_clusters=self.n_clusters,
+            n_init=self.n_init,
+            average_runs=self.order == "paper",
+            rng=rng,
         )
+        sample = sample_if_large(features.shape[0], self.n_clusters, rng) if first < last else None
+        tried = (pair for pair in zip(orders, blocks, strict=False) if pair[0] >= first)
+        chosen, scores = choose_order(backend, tried, cluster, sample)
 
         self.order_, self._axes = chosen.order, chosen.axes
         self.orders_, self.davies_bouldin_ = np.array([*scores]), np.array([*scores.values()])

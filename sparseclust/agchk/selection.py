@@ -1,6 +1,7 @@
 """The partition at each order, and the choice among them: lines 7 to 14 of Algorithm 1."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ class Candidate(NamedTuple):
     """The clustering at one order."""
 
     order: int
+    filtered: Array
     axes: np.ndarray  # takes the filtered features to the embedding
     embedding: Array
     partition: Partition
@@ -43,7 +45,24 @@ def cluster_order(
     score = np.mean(
         [davies_bouldin_of_block(backend, left, run.labels, n_clusters) for run in runs]
     )
-    return Candidate(order, axes, left, min(runs, key=lambda run: run.inertia), float(score))
+    best = min(runs, key=lambda run: run.inertia)
+    return Candidate(order, filtered, axes, left, best, float(score))
+
+
+def choose_order(
+    backend: Backend,
+    blocks: Iterable[tuple[int, Array]],
+    cluster: Callable[[int, Array], Candidate],
+    sample: np.ndarray | None,
+) -> tuple[Candidate, dict[int, float]]:
+    """Do `first_local_minimum`. With a `sample`, only the chosen order is clustered whole."""
+    if sample is None:
+        return first_local_minimum(starmap(cluster, blocks))
+    chosen, scores = first_local_minimum(
+        cluster(order, backend.take_rows(block, sample))._replace(filtered=block)
+        for order, block in blocks
+    )
+    return cluster(chosen.order, chosen.filtered), scores
 
 
 def first_local_minimum(candidates: Iterable[Candidate]) -> tuple[Candidate, dict[int, float]]:

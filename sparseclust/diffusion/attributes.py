@@ -1,6 +1,7 @@
 """The features, as the method uses them: a few centred columns, and any word counts."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +9,11 @@ from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend
 from sparseclust.diffusion.network import Network
+from sparseclust.entries import map_entries, row_totals, scan_entries, sparse_if_small
 from sparseclust.features import with_values
 from sparseclust.graph.normalization import reciprocal, row_sums
 from sparseclust.preparation import Amounts, Preparation
-from sparseclust.streaming import (
-    DenseFeatures,
-    Features,
-    as_dense,
-    as_sparse,
-    has_missing,
-    is_non_negative,
-)
+from sparseclust.streaming import DenseFeatures, Features, as_dense, has_missing, is_non_negative
 
 _WIDTH = 192
 _LEADING_WIDTH = 64
@@ -32,7 +27,7 @@ class Attributes(NamedTuple):
     coordinates: Array  # (n, width), centred
     n_leading: int  # the first columns, which hold most of what the features say
     known: np.ndarray  # (n,), the share of each row that was given
-    words: csr_array | None  # (n, d), damped counts
+    words: Features | None  # (n, d), damped counts
 
     def filled(self, network: Network) -> Array:
         """Return the coordinates, with what a node lacks taken from its neighbours."""
@@ -65,9 +60,10 @@ class Encoder:
         preparation, prepared = Preparation.fit(backend, complete, _WIDTH, rng, _N_ITER)
         word_unit = None
         if isinstance(preparation.weighting, Amounts) and is_non_negative(complete):
-            complete = as_sparse(complete)
-            word_unit = float(complete.data.mean(dtype=np.float64)) if complete.nnz else 1.0
-            known = known * described_rows(complete)  # a text without words is a missing text
+            complete = sparse_if_small(complete)
+            lengths, n_entries = row_totals(complete), sum(scan_entries(complete, len))
+            word_unit = float(lengths.sum() / n_entries) if n_entries else 1.0
+            known = known * (lengths > 0)  # a text without words is a missing text
         shares = backend.asarray(known[:, None])
         centre = backend.cross(shares, prepared)[0] / max(known.sum(), 1e-9)
         encoder = cls(preparation, fillers, centre, word_unit)
@@ -82,11 +78,10 @@ class Encoder:
         self, backend: Backend, complete: Features, prepared: Array, known: np.ndarray
     ) -> Attributes:
         words = None
-        if self.word_unit is not None:
-            words = as_sparse(complete)
-            damped = np.log2(1 + words.data.clip(min=0) / self.word_unit)
-            words = with_values(words, damped.astype(backend.dtype, copy=False))
-            known = known * described_rows(words)
+        if (unit := self.word_unit) is not None:
+            damp = partial(_damp, unit=unit, dtype=backend.dtype)
+            words = map_entries(sparse_if_small(complete), damp)
+            known = known * (row_totals(words) > 0)
         centre, shares = backend.asarray(self.centre), backend.asarray(known[:, None])
         centred = backend.map_rows(lambda rows, share: (rows - centre) * share, prepared, shares)
         n_leading = prepared.shape[1] if self.preparation.axes is None else _LEADING_WIDTH
@@ -114,12 +109,16 @@ def described_rows(features: Features) -> np.ndarray:
     return np.ones(features.shape[0], bool)
 
 
+def _damp(amounts: np.ndarray, unit: float, dtype: np.dtype) -> np.ndarray:
+    return np.log2(1 + amounts.clip(min=0) / unit).astype(dtype, copy=False)
+
+
 def _find_fillers(features: Features) -> np.ndarray | None:
     """Choose each column's mean, unless most of what is known are zeros."""
     if not isinstance(features, DenseFeatures):
         return None
     if not has_missing(features):
-        return features.column_means()
+        return features.column_means
     n_known = features.total(lambda rows: (~np.isnan(rows)).sum(axis=0))
     if is_non_negative(features) and 2 * features.profile.n_zeros > n_known.sum():
         return None
@@ -134,12 +133,12 @@ def _complete(
     n_rows, n_columns = features.shape
     if not has_missing(features):
         return features, np.ones(n_rows)
-    if fillers is not None:
+    if fillers is not None or isinstance(features, DenseFeatures):
         dense = as_dense(backend, features)
-        values = fillers.astype(dense.rows.dtype)
+        values = 0 if fillers is None else fillers.astype(dense.rows.dtype)
         known = dense.per_row(lambda rows: 1 - np.isnan(rows).mean(axis=1))
         return dense.then(lambda rows: np.where(np.isnan(rows), values, rows)), known
-    complete = as_sparse(features).copy()
+    complete = features.copy()
     is_missing = np.isnan(complete.data)
     n_missing = row_sums(with_values(complete, is_missing.astype(np.float32)))
     complete.data[is_missing] = 0

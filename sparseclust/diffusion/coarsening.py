@@ -9,6 +9,7 @@ from sparseclust.diffusion.separation import squared_distances
 from sparseclust.linalg.lloyd import Partition, best_partition, run_lloyd, seed_centres
 
 _N_INIT = 4
+_FEW_CLUSTERS = 24  # of more, two random starts would each miss some
 
 
 def coarsen(
@@ -35,10 +36,13 @@ def thorough_partition(
 def quick_partition(
     backend: Backend, points: Array, n_clusters: int, rng: np.random.Generator
 ) -> Partition:
-    """Do the like of `thorough_partition` with one start of each kind, and rough steps."""
-    seeds = seed_centres(backend, points, min(3 * n_clusters // 2 + 1, len(points)), rng, 1)
-    (pieces,) = run_lloyd(backend, points, seeds, 4, 1e-2)
-    starts = np.stack([seeds[0, :n_clusters], _ward(backend, pieces, n_clusters)])
+    """Run k-means roughly from two starts; with many clusters, one is from merged pieces."""
+    if n_clusters <= _FEW_CLUSTERS:
+        starts = seed_centres(backend, points, n_clusters, rng, 2)
+    else:
+        seeds = seed_centres(backend, points, min(3 * n_clusters // 2, len(points)), rng, 1)
+        (pieces,) = run_lloyd(backend, points, seeds, 4, 1e-2)
+        starts = np.stack([seeds[0, :n_clusters], _ward(backend, pieces, n_clusters)])
     return min(run_lloyd(backend, points, starts, 30, 1e-3), key=lambda run: run.inertia)
 
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -216,7 +215,8 @@ class DiffusionClustering(GraphClusterer):
         """Set all that depends on the partition."""
         order = self._set_partition(embedding, cut.labels, cut.centres)
         self.n_clusters_, self.cluster_numbers_ = len(order), np.arange(len(order), dtype=np.int32)
-        self.memberships_ = normalize(cut.memberships[:, order], "l1")
+        self.memberships_ = cut.memberships.take(order, axis=1)
+        self.memberships_ /= self.memberships_.sum(axis=1, keepdims=True)
         self.confidence_ = self.memberships_.max(axis=1)
         self._classifier = Classifier.of(backend, cut.beliefs, order)
         counts = self.cluster_counts_

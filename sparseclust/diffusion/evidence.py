@@ -8,13 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend
 from sparseclust.diffusion.attributes import Attributes
 from sparseclust.diffusion.network import Network
-from sparseclust.graph.normalization import reciprocal, row_sums
+from sparseclust.entries import column_totals, map_entries, row_totals
+from sparseclust.graph.normalization import reciprocal
 from sparseclust.linalg.operators import as_operator
+from sparseclust.streaming import Features
 
 _SHRINKAGE = 0.3  # of the covariance, toward a sphere
 
@@ -26,8 +27,8 @@ class Rule(NamedTuple):
     offsets: np.ndarray  # (k,)
 
 
-class Odds(NamedTuple):
-    """Log odds of shape (n, k), as a function of rows: they are used where they are computed."""
+class Unformed(NamedTuple):
+    """A block of shape (n, k) as a function of others' rows, to be used where it is computed."""
 
     of_rows: Callable[..., Array]
     blocks: tuple[Array, ...]
@@ -39,7 +40,7 @@ class Source(Protocol):
     name: str
     damping: np.ndarray  # (n,)
 
-    def __call__(self, memberships: Array) -> tuple[Rule, Odds]:
+    def __call__(self, memberships: Array) -> tuple[Rule, Unformed]:
         """Learn from (n, k) memberships; return the rule, and the log odds before damping."""
 
 
@@ -63,19 +64,18 @@ class Words:
 
     name = "words"
 
-    def __init__(self, backend: Backend, words: csr_array) -> None:
+    def __init__(self, backend: Backend, words: Features) -> None:
         self._backend, self._words = backend, as_operator(backend, words)
-        lengths = row_sums(words)
+        lengths = row_totals(words)
         self.damping = damping_of(lengths)
         self._squared_lengths = backend.asarray(np.square(lengths)[:, None])
-        totals = np.bincount(words.indices, words.data, words.shape[1])
-        squares = np.bincount(words.indices, np.square(words.data), words.shape[1])
+        totals, squares = column_totals(words), column_totals(map_entries(words, np.square))
         self._own_counts = backend.asarray((squares * reciprocal(totals))[:, None])
         # One made-up occurrence of an average word, half spread evenly and half by frequency.
         pseudo = 0.5 + 0.5 * totals / max(totals.mean(), 1e-30)
         self._pseudo_counts, self._pseudo_total = backend.asarray(pseudo[:, None]), pseudo.sum()
 
-    def __call__(self, memberships: Array) -> tuple[Rule, Odds]:
+    def __call__(self, memberships: Array) -> tuple[Rule, Unformed]:
         backend, xp, k = self._backend, self._backend.xp, memberships.shape[1]
         counts = self._words.apply_transposed(memberships)
         totals = backend.column_means(counts) * len(counts) + 1e-3
@@ -94,7 +94,7 @@ class Words:
             return sums[:, :k] + own * (sums[:, k:] + squared_lengths * inverse_totals)
 
         table = backend.map_rows(log_rates, counts, self._own_counts, self._pseudo_counts)
-        odds = Odds(leave_out, (self._words.apply(table), memberships, self._squared_lengths))
+        odds = Unformed(leave_out, (self._words.apply(table), memberships, self._squared_lengths))
         return Rule(backend.to_host(table)[:, :k], np.zeros(k)), odds
 
 
@@ -115,7 +115,7 @@ class Gaussians:
         )
         self._distances, self._mean_distance = distances, backend.column_means(distances)[0]
 
-    def __call__(self, memberships: Array) -> tuple[Rule, Odds]:
+    def __call__(self, memberships: Array) -> tuple[Rule, Unformed]:
         backend = self._backend
         sizes = backend.column_means(memberships) * len(memberships) + 1
         means = backend.cross(self._points, memberships) / sizes
@@ -128,7 +128,9 @@ class Gaussians:
         def leave_out(points: Array, own: Array, distances: Array) -> Array:
             return points @ slopes + intercepts - own * own_shares * distances
 
-        return Rule(weights, offsets), Odds(leave_out, (self._points, memberships, self._distances))
+        return Rule(weights, offsets), Unformed(
+            leave_out, (self._points, memberships, self._distances)
+        )
 
     def _covariance(self, scatter: np.ndarray) -> np.ndarray:
         spread = _SHRINKAGE * np.trace(scatter) + 1e-4 * np.trace(self._scatter) + 1e-12
@@ -144,11 +146,11 @@ class Neighbors:
     def __init__(self, network: Network) -> None:
         self._network, self.damping = network, damping_of(network.degrees)
 
-    def __call__(self, memberships: Array) -> tuple[Rule, Odds]:
+    def __call__(self, memberships: Array) -> tuple[Rule, Unformed]:
         backend = self._network.backend
         sums = self._network.neighbor_sums(memberships)
         links = backend.cross(memberships, sums)
         volumes = links.sum(axis=1)
         affinities = np.log((links + 1) / (np.outer(volumes, volumes) / volumes.sum() + 1))
         slopes = backend.asarray(affinities)
-        return Rule(affinities, np.zeros(len(links))), Odds(lambda rows: rows @ slopes, (sums,))
+        return Rule(affinities, np.zeros(len(links))), Unformed(lambda rows: rows @ slopes, (sums,))

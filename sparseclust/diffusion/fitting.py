@@ -79,7 +79,8 @@ def solve(
     if counts and not _has_structure(counts[0], candidates[0]):
         n_clusters = 1
 
-    (encoder, problem), chosen = whole(), shortlist(candidates, graph.shape[0])
+    encoder, problem = whole()
+    chosen = shortlist(candidates, problem.is_large)
     embedding = merge(problem, chosen, width, rng)
     gains = Gains(candidates[0].feature_gain, candidates[0].edge_gain)
     cut = Cutter(problem, gains, settings.lean)(embedding, n_clusters, rng)
@@ -103,7 +104,7 @@ def _count(
     width = settings.max_clusters + _PROBE_CLUSTERS
     n_probed = min(_PROBE_CLUSTERS, max(len(sample) // _PROBE_SIZE, 2), len(sample))
     candidates = search(holdouts, n_probed, width, settings.lean, settings.progress, rng)
-    chosen = shortlist(candidates, len(problem.network.degrees))
+    chosen = shortlist(candidates, problem.is_large)
     points = backend.take_rows(merge(problem, chosen, width, rng), sample)
     counts = rank_counts(backend, points, settings.max_clusters, rng)
     if candidates[0].score <= NO_GAIN:  # then only a gap is evidence

@@ -68,8 +68,8 @@ class Holdout:
         memberships = one_hot(backend, labels, n_clusters)
         log_priors = log_shares(backend, memberships)
         odds = self._witness.testify(memberships, memberships, log_priors, None).odds
-        chances = weigh_evidence(backend, log_priors, odds)
-        log_chances = backend.xp.log(backend.row_dots(chances, memberships) + 1e-6)
+        chances, rows = weigh_evidence(backend, log_priors, odds)
+        log_chances = backend.xp.log(backend.row_dots(chances(*rows), memberships) + 1e-6)
         return float(log_chances.mean()) - float(np.exp(log_priors) @ log_priors)
 
 

@@ -103,16 +103,13 @@ class Cutter:
     def _refine(self, memberships: Array, n_steps: int) -> Beliefs:
         return refine(self._backend, self._features, self._graph, memberships, n_steps)
 
-    def _members(self, beliefs: Beliefs) -> Array:
-        """Round memberships to zeros and ones."""
-        labels = self._backend.map_rows(lambda rows: rows.argmax(axis=1), beliefs.memberships)
-        return one_hot(self._backend, labels, len(beliefs.log_priors))
-
     def _confusions(self, beliefs: Beliefs) -> np.ndarray:
         """Tabulate clusters against what own features say, and against the neighbours' clusters."""
-        members = self._members(beliefs)
-        by_features = self._backend.cross(members, beliefs.by_features)
-        tables = np.array([by_features, self._problem.network.across_edges(members)]) + 1e-9
+        backend, n_clusters = self._backend, len(beliefs.log_priors)
+        labels = backend.map_rows(lambda rows: rows.argmax(axis=1), beliefs.memberships)
+        by_features = backend.group_sums(beliefs.by_features, labels, n_clusters)
+        by_edges = self._problem.network.across_edges(one_hot(backend, labels, n_clusters))
+        tables = np.array([by_features, by_edges]) + 1e-9
         tables = tables + tables.transpose(0, 2, 1)
         return tables / tables.sum(axis=(1, 2), keepdims=True)
 
@@ -122,22 +119,29 @@ class Cutter:
 
     def _finish(self, embedding: Array, beliefs: Beliefs, start: np.ndarray) -> Cut:
         backend, sample = self._backend, self._problem.sample
-        memberships = backend.to_host(beliefs.memberships).copy()
+        memberships = backend.to_host(beliefs.memberships)
         labels = _restore_empty(memberships, start)
         sums = backend.group_sums(embedding, backend.asarray(labels), memberships.shape[1])
         centres = sums / np.bincount(labels, minlength=len(sums)).clip(min=1)[:, None]
         points = backend.take_rows(embedding, sample)
         is_clear = are_apart(backend, points, backend.asarray(labels[sample]), centres, doubt=0)
-        return Cut(labels, memberships, centres, beliefs, self._support(beliefs), is_clear)
+        support = self._support(beliefs, backend.asarray(labels[sample]))
+        beliefs = beliefs._replace(neighbor_odds=None)  # a block that nothing later needs
+        return Cut(labels, memberships, centres, beliefs, support, is_clear)
 
-    def _support(self, beliefs: Beliefs) -> Support:
-        backend, members = self._backend, self._members(beliefs)
-        features = share_told(backend.cross(members, beliefs.by_features)) * bool(self._features)
+    def _support(self, beliefs: Beliefs, labels: Array) -> Support:
+        """Measure the support on the sample, whose `labels` are given."""
+        backend, sample = self._backend, self._problem.sample
+
+        def told(guesses: Array) -> float:
+            return share_told(backend.group_sums(guesses, labels, len(beliefs.log_priors)))
+
+        features = told(backend.take_rows(beliefs.by_features, sample)) if self._features else 0.0
         # Any graph can be cut so that neighbours agree; only hidden edges show that it means much.
         if not self._edges_count or beliefs.neighbor_odds is None:
             return Support(features, 0.0)
-        guesses = weigh_evidence(backend, beliefs.log_priors, beliefs.neighbor_odds)
-        return Support(features, share_told(backend.cross(members, guesses)))
+        guess, blocks = weigh_evidence(backend, beliefs.log_priors, beliefs.neighbor_odds)
+        return Support(features, told(guess(*(backend.take_rows(one, sample) for one in blocks))))
 
 
 def _entropy(beliefs: Beliefs) -> float:

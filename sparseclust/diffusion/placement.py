@@ -1,7 +1,6 @@
 """New nodes: their memberships, and their place in the embedding."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -12,7 +11,9 @@ from sparseclust.diffusion.attributes import Attributes
 from sparseclust.diffusion.evidence import Gaussians, Neighbors, Rule, Words, damping_of
 from sparseclust.diffusion.problem import Problem
 from sparseclust.diffusion.refinement import Beliefs, blend, message
+from sparseclust.entries import row_totals
 from sparseclust.graph.normalization import row_sums
+from sparseclust.linalg.operators import as_operator
 
 _N_SWEEPS = 20  # each carries evidence one hop further among the new nodes
 _RIDGE = 1e-3
@@ -30,13 +31,17 @@ class Classifier:
     @classmethod
     def of(cls, backend: Backend, beliefs: Beliefs, order: np.ndarray) -> "Classifier":
         """Keep the rules behind some beliefs, for the clusters in `order`."""
-        mix = partial(message, own_share=beliefs.own_share)
-        messages = backend.to_host(backend.map_rows(mix, beliefs.by_features, beliefs.memberships))
+        columns, own_share = backend.asarray(order), beliefs.own_share
+        messages = backend.map_rows(
+            lambda own, told: message(own, told, own_share).take(columns, axis=1),
+            beliefs.by_features,
+            beliefs.memberships,
+        )
         rules = {
             name: Rule(weights[order if name == Neighbors.name else ...][:, order], offsets[order])
             for name, (weights, offsets) in beliefs.rules.items()
         }
-        return cls(beliefs.log_priors[order], rules, beliefs.own_share, messages[:, order])
+        return cls(beliefs.log_priors[order], rules, own_share, backend.to_host(messages))
 
     def __call__(
         self, backend: Backend, attributes: Attributes | None, to_old: csr_array, new: csr_array
@@ -48,9 +53,9 @@ class Classifier:
                 coordinates = backend.to_host(attributes.coordinates)[:, : attributes.n_leading]
                 own += self._odds(Gaussians.name, coordinates, attributes.known)
             if attributes.words is not None:
-                own += self._odds(
-                    Words.name, attributes.words, damping_of(row_sums(attributes.words))
-                )
+                table = backend.asarray(self.rules[Words.name].weights)
+                odds = backend.to_host(as_operator(backend, attributes.words).apply(table))
+                own += odds * damping_of(row_totals(attributes.words))[:, None]
         memberships = by_features = softmax(own, axis=1)
         if Neighbors.name not in self.rules:
             return memberships
@@ -62,7 +67,7 @@ class Classifier:
             memberships = blend(memberships, softmax(own + odds, axis=1))
         return memberships
 
-    def _odds(self, name: str, inputs: np.ndarray | csr_array, damping: np.ndarray) -> np.ndarray:
+    def _odds(self, name: str, inputs: np.ndarray, damping: np.ndarray) -> np.ndarray:
         weights, offsets = self.rules[name]
         return (inputs @ weights + offsets) * damping[:, None]
 

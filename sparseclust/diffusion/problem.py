@@ -8,6 +8,7 @@ from sparseclust.backends import Array
 from sparseclust.diffusion.attributes import Attributes
 from sparseclust.diffusion.network import Network
 
+_PLENTY = 10_000  # nodes: some fifty for each coordinate
 _SAMPLE_ROWS = 4096
 _SAMPLE_ROWS_PER_CLUSTER = 64
 
@@ -18,6 +19,7 @@ class Problem:
     def __init__(self, network: Network, attributes: Attributes | None, sample: np.ndarray) -> None:
         self.backend, self.network, self.attributes = network.backend, network, attributes
         self.sample = sample  # nodes in random order, on which small decisions are made
+        self.is_large = len(network.degrees) >= _PLENTY
 
     @cached_property
     def coordinates(self) -> Array:

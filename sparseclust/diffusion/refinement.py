@@ -8,7 +8,7 @@ import numpy as np
 
 from sparseclust.backends import Array, Backend
 from sparseclust.diffusion.clarity import share_told
-from sparseclust.diffusion.evidence import Odds, Rule, Source
+from sparseclust.diffusion.evidence import Rule, Source, Unformed
 
 _CALIBRATION_ROWS = 2048
 _MAX_TRUST = 2.0
@@ -43,14 +43,14 @@ class Witness:
         )
         trust = calibrate(odds, targets, log_priors, trust or 0.4, n_steps)
         factor = self.share * trust
-        weighted = Odds(lambda by, *rows: of_rows(*rows) * (factor * by), blocks)
+        weighted = Unformed(lambda by, *rows: of_rows(*rows) * (factor * by), blocks)
         return Testimony(weighted, Rule(*(part * (factor * self._unit) for part in rule)), trust)
 
 
 class Testimony(NamedTuple):
     """Calibrated log odds, and the rule that gives them to other nodes."""
 
-    odds: Odds
+    odds: Unformed
     rule: Rule
     trust: float
 
@@ -60,7 +60,7 @@ class Beliefs(NamedTuple):
 
     memberships: Array  # (n, k)
     by_features: Array  # (n, k), as each node's own features alone would have them
-    neighbor_odds: Odds | None
+    neighbor_odds: Unformed | None
     log_priors: np.ndarray  # (k,)
     rules: dict[str, Rule]
     own_share: float  # as in `message`
@@ -98,7 +98,7 @@ def one_hot(backend: Backend, labels: Array, n_clusters: int) -> Array:
     return backend.map_rows(lambda rows: (rows[:, None] == clusters).astype(backend.dtype), labels)
 
 
-def weigh_evidence(backend: Backend, log_priors: np.ndarray, *evidence: Odds) -> Array:
+def weigh_evidence(backend: Backend, log_priors: np.ndarray, *evidence: Unformed) -> Unformed:
     """Turn the sum of log odds into memberships."""
     priors = backend.asarray(log_priors)
     terms = [(odds.of_rows, len(odds.blocks)) for odds in evidence]
@@ -107,7 +107,7 @@ def weigh_evidence(backend: Backend, log_priors: np.ndarray, *evidence: Odds) ->
         rows = iter(parts)
         return backend.softmax(sum((term(*islice(rows, count)) for term, count in terms), priors))
 
-    return backend.map_rows(memberships, *(block for odds in evidence for block in odds.blocks))
+    return Unformed(memberships, tuple(block for odds in evidence for block in odds.blocks))
 
 
 def message(by_features: Array, memberships: Array, own_share: float) -> Array:
@@ -153,28 +153,36 @@ def _step(
     log_priors = log_shares(backend, memberships)
     rules: dict[str, Rule] = {}
 
-    def hear(witness: Witness, teachers: Array) -> Odds:
+    def hear(witness: Witness, teachers: Array) -> Unformed:
         name = witness.source.name
         testimony = witness.testify(teachers, memberships, log_priors, trusts.get(name))
         odds, rules[name], trusts[name] = testimony
         return odds
 
-    updated = by_features = memberships
+    by_features = memberships
     if features:
-        updated = by_features = weigh_evidence(
-            backend, log_priors, *(hear(witness, memberships) for witness in features)
+        by_features = _formed(
+            backend,
+            weigh_evidence(backend, log_priors, *(hear(one, memberships) for one in features)),
         )
     neighbor_odds, own_share = None, 0.0
     if graph is not None:
         own_share = min(share_told(backend.cross(memberships, by_features)), _MAX_OWN_SHARE)
         mix = partial(message, own_share=own_share)
         neighbor_odds = hear(graph, backend.map_rows(mix, by_features, memberships))
-        if features:  # their memberships hold the priors
-            own_odds = Odds(backend.xp.log, (by_features,))
-            updated = weigh_evidence(backend, 0 * log_priors, own_odds, neighbor_odds)
-        else:
-            updated = weigh_evidence(backend, log_priors, neighbor_odds)
+
+    if neighbor_odds is None:
+        update, blocks = Unformed(lambda rows: rows, (by_features,))
+    elif features:  # their memberships hold the priors
+        own_odds = Unformed(lambda rows: backend.xp.log(rows), (by_features,))
+        update, blocks = weigh_evidence(backend, 0 * log_priors, own_odds, neighbor_odds)
+    else:
+        update, blocks = weigh_evidence(backend, log_priors, neighbor_odds)
+    updated = backend.map_rows(lambda old, *rows: blend(old, update(*rows)), memberships, *blocks)
     moved = backend.sum_rows(lambda old, new: abs(new - old).sum(), memberships, updated)
-    is_settled = bool(moved < 2 * _SETTLED * len(memberships))
-    blended = backend.map_rows(blend, memberships, updated)
-    return Beliefs(blended, by_features, neighbor_odds, log_priors, rules, own_share, is_settled)
+    is_settled = bool(moved < 2 * _STEP * _SETTLED * len(memberships))
+    return Beliefs(updated, by_features, neighbor_odds, log_priors, rules, own_share, is_settled)
+
+
+def _formed(backend: Backend, block: Unformed) -> Array:
+    return backend.map_rows(block.of_rows, *block.blocks)

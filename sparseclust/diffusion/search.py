@@ -12,7 +12,7 @@ from sparseclust.backends import Array
 from sparseclust.diffusion.coarsening import quick_partition
 from sparseclust.diffusion.holdout import Gains, Holdout, pool_gains
 from sparseclust.diffusion.problem import Problem
-from sparseclust.diffusion.separation import largest_overlap
+from sparseclust.diffusion.separation import are_apart, largest_overlap
 from sparseclust.diffusion.views import (
     VIEWS,
     View,
@@ -28,14 +28,13 @@ NO_GAIN = 0.003  # nats; a candidate below this has predicted nothing
 _NEAR_BEST = 0.92  # share of the best score that a candidate needs to be merged
 _NEAR_FEATURES = 0.6  # the like for its gain on features
 _MAX_MERGED = 8
-_PLENTY = 10_000  # nodes: some fifty for each coordinate
 _PATIENCE = 2  # scales without a rise, after which more diffusion is not tried
 _RISE, _FALL = 1.01, 0.8  # of the best score so far; a fall ends the ladder at once
 _FREE_EDGES = 0.5  # of the gain on features
 _CONFIRMED = 0.05  # nats on each side, for a candidate to end the search...
-_DISTINCT = 0.05  # ...if no two of its clusters overlap by more than this...
+_DISTINCT = 0.05  # ...if its clusters are apart, or at two scales overlap by less than this...
 _EVEN = 0.8  # ...and they have this share of the most entropy: a few cliques prove nothing
-_AGREED = 0.2  # nats on each side, from which a large graph is diffused in no other view
+_AGREED = 0.1  # nats on each side, from which a large graph is diffused in no other view
 
 
 class Candidate(NamedTuple):
@@ -59,7 +58,7 @@ def search(
 ) -> list[Candidate]:
     """Score each view at rising scales; best first."""
     problem = holdouts[0].problem
-    is_large = len(problem.network.degrees) >= _PLENTY
+    is_large = problem.is_large
     candidates: list[Candidate] = []
     for view in track(_in_order(is_large), "DiffusionClustering", progress):
         best = max(candidates, key=lambda candidate: candidate.score, default=None)
@@ -86,7 +85,7 @@ def _in_order(is_large: bool) -> list[View]:
     return sorted(views, key=lambda view: view.whitening != 1)
 
 
-def shortlist(ranked: list[Candidate], n_nodes: int) -> list[Candidate]:
+def shortlist(ranked: list[Candidate], is_large: bool) -> list[Candidate]:
     """Keep the candidates that hidden data cannot tell from the best.
 
     If nodes are plentiful and the fully whitened view is among them, it needs no other.
@@ -96,7 +95,7 @@ def shortlist(ranked: list[Candidate], n_nodes: int) -> list[Candidate]:
         return [best]
     near = [one for one in ranked if _is_near(one, best)]
     whitened = [one for one in ranked if view_named(one.view).whitening == 1]
-    if n_nodes >= _PLENTY and set(whitened) & set(near):
+    if is_large and set(whitened) & set(near):
         near = [one for one in whitened if _is_near(one, whitened[0])]
     return near[:_MAX_MERGED]
 
@@ -181,6 +180,7 @@ def _climb(
     """Cluster the sample at each scale of a view; score that, and tell if it is distinct."""
     problem, backend = holdout.problem, holdout.problem.backend
     sample, least_entropy = np.arange(len(problem.sample)), _EVEN * math.log(n_clusters)
+    overlaps = [1.0]
     for block in diffuse_view(problem, view, view.scales, width, rng):
         rows = backend.take_rows(block, holdout.rows)
         points = condense(backend, rows, sample, width, rng)
@@ -188,4 +188,6 @@ def _climb(
         labels, centres, _ = quick_partition(backend, fitted, n_clusters, rng)
         gains = holdout.score(backend.nearest_centre(points, centres)[0], n_clusters)
         is_even = entr(backend.group_sizes(labels, n_clusters) / len(sample)).sum() > least_entropy
-        yield gains, is_even and largest_overlap(backend, fitted, labels, centres) < _DISTINCT
+        overlaps.append(largest_overlap(backend, fitted, labels, centres))
+        is_distinct = max(overlaps[-2:]) < _DISTINCT or are_apart(backend, fitted, labels, centres)
+        yield gains, is_even and is_distinct

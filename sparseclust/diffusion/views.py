@@ -112,7 +112,7 @@ def _feature_directions(
     spreads = np.square(rotation).T @ variances ** (1 - view.whitening)
     strengths = np.abs(agreements) * reciprocal(np.abs(agreements).max(keepdims=True))
     directions = basis @ rotation * np.sqrt(strengths / spreads * len(problem.coordinates))
-    if view.whitening == 1:
+    if view.whitening == 1 and problem.is_large:  # where each column takes time
         width = min(width, _count_real(problem, agreements))
     return _split_by_sign(backend, problem.coordinates, directions, agreements, width, view.unlike)
 

@@ -33,3 +33,17 @@ def encode(backend: Backend, weights: Sequence[Array], inputs: EncoderInput) -> 
         block = product(relu(block, backend), weights[layer], backend)
         block = apply(block, convolution)
     return unit_relu(block, backend)
+
+
+def fold_first_layer(
+    backend: Backend, weights: Sequence[Array], inputs: EncoderInput
+) -> tuple[Sequence[Array], EncoderInput]:
+    """Restate a trained network without its first layer, whose wide output is never held whole.
+
+    ``H_1 W_2`` takes the place of the first weights, and ``L`` that of the input.
+    """
+    if isinstance(inputs.convolved, Operator) or len(weights) == 1:
+        return weights, inputs
+    (first, second, *later), (convolution, *convolutions) = weights, inputs.convolutions
+    folded = backend.map_rows(lambda rows: (rows @ first).clip(min=0) @ second, inputs.convolved)
+    return [folded, *later], EncoderInput(convolution, convolutions)

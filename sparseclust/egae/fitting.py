@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend
 from sparseclust.egae.batches import Batch, SubgraphSampler, whole_graph
-from sparseclust.egae.encoder import EncoderInput, encode, initial_weights
+from sparseclust.egae.encoder import EncoderInput, encode, fold_first_layer, initial_weights
 from sparseclust.egae.inputs import Signals, as_given, in_units
 from sparseclust.egae.model import FittedEncoder
 from sparseclust.egae.recipe import Recipe
@@ -34,19 +34,32 @@ def fit_encoder(
     preparation, prepared = _prepare(backend, recipe, features, rng)
     sizes = [prepared.shape[1], *recipe.layer_sizes]
     weights = [backend.asarray(matrix) for matrix in initial_weights(sizes, rng)]
+    inputs, loss_curve = _train(backend, recipe, weights, graph, prepared, rng, progress)
 
+    kept = prepared if isinstance(prepared, csr_array) else backend.to_host(prepared)
+    trained = [backend.to_host(matrix) for matrix in weights]
+    encoder = FittedEncoder(trained, preparation, recipe.scale, unit, graph, kept)
+    layers, inputs = fold_first_layer(backend, weights, inputs)
+    return encoder, encode(backend, layers, inputs), loss_curve
+
+
+def _train(
+    backend: Backend,
+    recipe: Recipe,
+    weights: list[Array],
+    graph: csr_array,
+    prepared: Array | csr_array,
+    rng: np.random.Generator,
+    progress: bool | None,
+) -> tuple[EncoderInput, np.ndarray]:
+    """Train `weights` in place; return the whole graph's input, and the loss at each step."""
     signals, guide = _filter(backend, recipe, graph, prepared, rng)
     inputs = signals.encoder_input(backend, len(weights))
     draw_batch = _batches(backend, recipe, graph, signals, inputs)
     steps = Trainer(backend, recipe, weights, draw_batch, guide, rng).steps()
     counted = zip(track(range(recipe.max_iter), "EGAE", progress), steps, strict=False)
     with backend.training.loop():
-        loss_curve = np.array([loss for _, loss in counted])
-
-    kept = prepared if isinstance(prepared, csr_array) else backend.to_host(prepared)
-    trained = [backend.to_host(matrix) for matrix in weights]
-    encoder = FittedEncoder(trained, preparation, recipe.scale, unit, graph, kept)
-    return encoder, encode(backend, weights, inputs), loss_curve
+        return inputs, np.array([loss for _, loss in counted])
 
 
 def _prepare(

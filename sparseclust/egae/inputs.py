@@ -7,7 +7,6 @@ from scipy.sparse import csr_array, eye_array
 
 from sparseclust.backends import Array, Backend
 from sparseclust.egae.encoder import EncoderInput
-from sparseclust.features import with_values
 from sparseclust.graph.normalization import normalized_adjacency
 from sparseclust.linalg import chebyshev
 from sparseclust.linalg.operators import Operator, as_operator, symmetric_operator
@@ -18,8 +17,8 @@ _HEAT_TOL = 1e-3  # far below what moves a partition
 
 def in_units(graph: csr_array, unit: float, dtype: np.dtype) -> csr_array:
     """Divide the weights by a unit, in a matrix that shares nothing with the given one."""
-    weights = (graph.data / np.float64(unit)).astype(dtype)
-    return with_values(graph, weights).copy()
+    weights = np.divide(graph.data, np.float64(unit), out=np.empty(graph.nnz, dtype))
+    return csr_array((weights, graph.indices.copy(), graph.indptr.copy()), graph.shape)
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class Signals:
     ) -> tuple["Signals", Array | None]:
         """Filter the features if there is a `scale`; also return their smooth part."""
         n_nodes = graph.shape[0]
-        looped = graph + eye_array(n_nodes, dtype=graph.dtype, format="csr")
-        convolution = normalized_adjacency(looped, backend.dtype)
+        loops = eye_array(n_nodes, dtype=graph.dtype, format="csr")
+        convolution = normalized_adjacency(graph + loops, backend.dtype)
         matrix = backend.sparse(convolution)
         operator = symmetric_operator(n_nodes, lambda block: backend.multiply(matrix, block))
         if scale is None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import block_array, csr_array, vstack
 
 from sparseclust.backends import Array, Backend
-from sparseclust.egae.encoder import encode
+from sparseclust.egae.encoder import encode, fold_first_layer
 from sparseclust.egae.inputs import Signals, as_given, in_units
 from sparseclust.graph.weights import without_loops
 from sparseclust.preparation import Preparation
@@ -40,7 +40,8 @@ class FittedEncoder:
         signals, _ = Signals.of(backend, graph, prepared, self.scale)
         weights = [backend.asarray(matrix) for matrix in self.weights]
         new_nodes = np.arange(graph.shape[0] - n_new, graph.shape[0])
-        return encode(backend, weights, signals.input_for(backend, new_nodes, len(weights)))
+        inputs = signals.input_for(backend, new_nodes, len(weights))
+        return encode(backend, *fold_first_layer(backend, weights, inputs))
 
     def rescale(self, edges: csr_array) -> csr_array:
         """Express weights as the training graph's are."""

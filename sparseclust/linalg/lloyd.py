@@ -15,7 +15,9 @@ from sparseclust.streaming import as_dense, read_features, unit_of, without_unit
 _MAX_ITER = 300
 _TOL = 1e-5  # a run ends when a step gains less than this share of its inertia
 _SAMPLE_ROWS = 32_768  # restarts compete on a sample of large inputs...
-_SAMPLE_ROWS_PER_CLUSTER = 256  # ...which grows with the number of clusters
+_SAMPLE_ROWS_PER_CLUSTER = 128  # ...which grows with the number of clusters
+_SAMPLE_TOL = 1e-3  # enough to tell the winner, which is refined on all points anyway
+_LARGE_TOL = 1e-4  # for that: without clear clusters, many points keep trading places
 _SAMPLE_SLACK = 1.05  # a worse fit to all points shows that the sample missed a rare, distant group
 
 
@@ -46,7 +48,7 @@ def kmeans(
     n_clusters : int
         At most ``n``. With fewer distinct points, a warning gives the number found.
     n_init : int
-        The number of starts. Above 32,768 points they compete on a sample, and the winner is
+        The number of starts. From 32,768 points they compete on a sample, and the winner is
         then refined on all points, unless it fits them much worse than the sample.
     random_state, dtype, backend, n_threads
         As in `randomized_svd`.
@@ -85,19 +87,22 @@ def best_partition(
 ) -> Partition:
     """Run k-means from several starts, and return the run of least inertia."""
 
-    def compete(rows: Array) -> Partition:
+    def compete(rows: Array, tol: float) -> Partition:
         starts = seed_centres(backend, rows, n_clusters, rng, n_init)
-        return min(run_lloyd(backend, rows, starts), key=lambda run: run.inertia)
+        return min(run_lloyd(backend, rows, starts, tol=tol), key=lambda run: run.inertia)
 
-    size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * n_clusters)
-    if len(points) > size:
-        winner = compete(
-            backend.take_rows(points, np.sort(rng.choice(len(points), size, replace=False)))
-        )
-        (best,) = run_lloyd(backend, points, winner.centres[None])
-        if best.inertia / len(points) <= _SAMPLE_SLACK * winner.inertia / size:
+    if (sample := sample_if_large(len(points), n_clusters, rng)) is not None:
+        winner = compete(backend.take_rows(points, sample), _SAMPLE_TOL)
+        (best,) = run_lloyd(backend, points, winner.centres[None], tol=_LARGE_TOL)
+        if best.inertia / len(points) <= _SAMPLE_SLACK * winner.inertia / len(sample):
             return best
-    return compete(points)
+    return compete(points, _TOL)
+
+
+def sample_if_large(n_points: int, n_clusters: int, rng: np.random.Generator) -> np.ndarray | None:
+    """Draw enough rows to compare partitions on; None if there are fewer."""
+    size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * n_clusters)
+    return np.sort(rng.choice(n_points, size, replace=False)) if n_points >= size else None
 
 
 def seed_centres(

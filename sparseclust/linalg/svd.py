@@ -98,7 +98,7 @@ def _validated_operator(backend: Backend, M: Any, center: bool) -> tuple[Operato
         unit = unit_of(matrix)
         matrix = without_unit(matrix, unit)
     if center and isinstance(matrix, DenseFeatures):  # subtracting first keeps distant digits
-        means = matrix.column_means()
+        means = matrix.column_means
         return as_operator(backend, matrix.then(lambda rows: rows - means)), unit
     operator = as_operator(backend, matrix)
     return (centered(backend, operator) if center else operator), unit

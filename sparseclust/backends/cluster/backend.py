@@ -1,8 +1,7 @@
 """The CPU backend's operations, run on Dask workers wherever blocks are tall.
 
 Small blocks, such as samples, stay NumPy arrays on the client. Tall results stay on the workers,
-in ranges of rows. A filter treats columns independently, so for sparse products they are dealt out
-by columns instead: each worker holds the matrix, and needs nothing from the others on the way.
+in ranges of rows, or for sparse products in stripes of columns.
 """
 
 import math
@@ -19,13 +18,12 @@ from distributed import Future
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
-from sparseclust.backends.base import Array, Moves, Sparse
+from sparseclust.backends.base import Array, Moves, Rescaled, Sparse
 from sparseclust.backends.cluster.pieces import cut_into_pieces, map_pieces
-from sparseclust.backends.cluster.shards import Sharded, Workers, split
+from sparseclust.backends.cluster.shards import Sharded, Workers
+from sparseclust.backends.cluster.stripes import Striped, stripes_of
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.backends.streamed import StreamedRows
-
-_MIN_SHARD_COLUMNS = 8  # gathering a narrower row costs no less
 
 
 @dataclass(frozen=True)
@@ -109,6 +107,9 @@ class DaskBackend(CpuBackend):
     def take_rows(self, block: Array, rows: np.ndarray) -> np.ndarray:
         if not isinstance(block, Sharded):
             return block[rows]
+        if isinstance(block, Striped) and block.stripes:
+            submit, stripes = self._workers.submit, enumerate(block.stripes)
+            return np.hstack(self._gather([submit(at, getitem, one, rows) for at, one in stripes]))
         order, futures = np.argsort(rows), []
         for position, span in enumerate(self._workers.ranges(len(block))):
             inside = rows[
@@ -127,15 +128,25 @@ class DaskBackend(CpuBackend):
             return super().multiply(matrix.local, block)
         if len(block) != matrix.shape[1]:
             raise ValueError(f"Cannot multiply shapes {matrix.shape} and {block.shape}.")
-        serial = self._serial
-        (product,) = self._by_columns(lambda *pair: serial.multiply(*pair)[None], matrix, block, 1)
+        stripes = self._on_stripes(self._serial.multiply, matrix, block)
+        product = Striped(self._workers, stripes, (matrix.shape[0], block.shape[1]), self.dtype)
         return product if len(product) >= self._tall else self.to_host(product)
 
-    def chebyshev(self, matrix: Sparse, block: Array, coefficients: np.ndarray) -> Array:
+    def chebyshev(self, matrix: Sparse | Rescaled, block: Array, coefficients: np.ndarray) -> Array:
+        matrix, factors = matrix if isinstance(matrix, Rescaled) else (matrix, None)
+        serial, workers = self._serial, self._workers
         if not self._is_remote(block):
-            return super().chebyshev(matrix.local, block, coefficients)
-        recurrence = partial(self._serial.chebyshev, coefficients=coefficients)
-        return self._by_columns(recurrence, matrix, block, len(coefficients))
+            return super().chebyshev(_rescaled(matrix.local, factors), block, coefficients)
+
+        def recur(graph: Sparse, stripe: np.ndarray) -> np.ndarray:
+            return serial.chebyshev(_rescaled(graph, factors), stripe, coefficients)
+
+        stacks = list(enumerate(self._on_stripes(recur, matrix, block)))
+        results = (
+            [workers.submit(position, getitem, stack, index) for position, stack in stacks]
+            for index in range(len(coefficients))
+        )
+        return [Striped(workers, stripes, block.shape, self.dtype) for stripes in results]
 
     def nearest_centre(self, points: Array, centres: np.ndarray) -> tuple[Array, Array]:
         if not self._is_remote(points):
@@ -174,26 +185,12 @@ class DaskBackend(CpuBackend):
         task = self._workers.submit(0, lambda parts: seed(np.vstack(parts), draws), points.futures)
         return task.result()
 
-    def _by_columns(
-        self, product: Callable[..., np.ndarray], matrix: Sparse, block: Array, n_results: int
-    ) -> list[Sharded]:
-        """Deal a block out by columns, apply a product that stacks results, and deal them back."""
-        submit, (n_rows, _), width = self._workers.submit, matrix.shape, block.shape[1]
-        shares = split(width, min(len(self._workers.slots), -(-width // _MIN_SHARD_COLUMNS)))
-        stacks = []
-        for position, columns in enumerate(shares):
-            parts = self._workers.map(partial(_cut, index=np.s_[:, columns]), block)
-            stacks.append(submit(position, partial(_apply, product), matrix.future, parts))
-
-        def result(index: int) -> Sharded:
-            futures = []
-            for position, rows in enumerate(self._workers.ranges(n_rows)):
-                cut = partial(_cut, index=(index, rows))
-                parts = [submit(at, cut, stack) for at, stack in enumerate(stacks)]
-                futures.append(submit(position, np.hstack, parts))
-            return Sharded(futures, (n_rows, width), self.dtype)
-
-        return [result(index) for index in range(n_results)]
+    def _on_stripes(
+        self, product: Callable[..., Any], matrix: Sparse, block: Array
+    ) -> list[Future]:
+        """Start ``product(matrix, stripe)`` for each stripe of a block."""
+        stripes = enumerate(stripes_of(self._workers, block))
+        return [self._workers.submit(at, product, matrix.future, one) for at, one in stripes]
 
     def _map(
         self, task: Callable[..., Any], combine: Callable[..., Any], blocks: tuple[Array, ...]
@@ -212,13 +209,8 @@ class DaskBackend(CpuBackend):
         return self._workers.client.gather(futures)
 
 
-def _cut(array: np.ndarray, index: Any) -> np.ndarray:
-    """Cut a part off where the whole is, so that only the part travels."""
-    return np.ascontiguousarray(array[index])
-
-
-def _apply(product: Callable[..., np.ndarray], matrix: Sparse, parts: list[np.ndarray]) -> Any:
-    return product(matrix, np.vstack(parts))
+def _rescaled(matrix: Sparse, factors: np.ndarray | None) -> Sparse | Rescaled:
+    return matrix if factors is None else Rescaled(matrix, factors)
 
 
 def _chain(lists: list[list[Any]]) -> list[Any]:

@@ -16,7 +16,7 @@ from sparseclust.backends.cpu import ranges
 _SHARD_ROWS = 1 << 18  # a task on so many rows outlasts its scheduling
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Sharded:
     """An array in ranges of rows, one future each."""
 

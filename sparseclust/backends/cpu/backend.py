@@ -12,7 +12,7 @@ from sparseclust.backends.base import SOFTMAX_FLOOR, Backend, Moves, Rescaled
 from sparseclust.backends.cpu import products
 from sparseclust.backends.cpu.memory import Recycler, aligned_empty
 from sparseclust.backends.cpu.products import CpuSparse
-from sparseclust.backends.cpu.ranges import MAX_RANGES, Ranges, block_ranges, even_ranges, split
+from sparseclust.backends.cpu.ranges import Ranges, block_ranges, even_ranges, summing_groups
 from sparseclust.backends.cpu.training import CpuTraining
 from sparseclust.backends.kernels import centres as centre_kernels
 from sparseclust.backends.kernels.jit import read_only
@@ -72,9 +72,7 @@ class CpuBackend(Backend):
             parts = (function(*(block[a:b] for block in blocks)) for a, b in ranges[first:last])
             return sum(np.asarray(part, np.float64) for part in parts)
 
-        # Ranges are grouped so that the partial results held at once do not grow with the rows.
-        groups = split(len(ranges), min(len(ranges), MAX_RANGES))
-        return np.asarray(sum(self.run_kernel(add_up, (), groups)))
+        return np.asarray(sum(self.run_kernel(add_up, (), summing_groups(blocks, len(ranges)))))
 
     def row_dots(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij->i", left, right)

@@ -92,7 +92,8 @@ def chebyshev(
     else:  # columns are independent, so threads with their own tiles never wait
         tile_width = min(_TILE_WIDTH, _padded(max(16, -(-width // backend.n_threads))))
         tile_threads, ranges = backend.n_threads, [(0, n_rows)]
-    arrays = (*matrix.arrays[:4], read_only(factors))
+    indptr, indices, data, order, _ = matrix.arrays
+    arrays = indptr, indices, data, order, read_only(factors)
     if width == _padded(width) <= tile_width:
         return recurrence(backend, arrays, read_only(backend.asarray(block)), coefficients, ranges)
     out = backend.empty(len(coefficients), n_rows, width)

@@ -8,7 +8,7 @@ from sparseclust.backends.kernels import simd
 from sparseclust.backends.kernels.jit import inlined, kernel
 
 _RUN = 32  # entries summed plainly; the runs of a longer row are added with compensation
-_LOOKAHEAD = 16  # entries between a prefetch and its use
+_LOOKAHEAD = 128  # entries between a prefetch and its use; narrow rows need this many in flight
 _CACHED_BYTES = 1 << 22  # a smaller source gains nothing from prefetching
 
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
