@@ -12,12 +12,12 @@ from sklearn.base import clone
 
 import sparseclust
 from sparseclust.analysis.assignment import tabulate
-from sparseclust.analysis.confidence import centroids_of, margins
+from sparseclust.analysis.confidence import centroids_of, margins, without_guesses
 from sparseclust.analysis.explanation import explain
-from sparseclust.analysis.features import choose_columns
 from sparseclust.analysis.linking import Linking
-from sparseclust.analysis.model import Model, allows_nan, without_guesses
+from sparseclust.analysis.model import Model, allows_nan
 from sparseclust.analysis.result import Result
+from sparseclust.analysis.roles import choose_columns
 from sparseclust.analysis.scores import classes_of, score
 from sparseclust.base import GraphClusterer
 from sparseclust.columns.encoding import Encoding
@@ -138,7 +138,7 @@ def cluster(
     result = Result(
         tabulate(dataset.index, estimator.labels_, confidence),
         dataset.account,
-        [path.resolve() for path in dataset.paths],
+        dataset.paths,
         Model.of(estimator, encoder, linking, options, dataset, X, confidence),
         explain(dataset, columns, values, estimator.embedding_, estimator.labels_, confidence),
         score(estimator.labels_, classes, graph),
@@ -177,10 +177,8 @@ def _fit(
 ) -> tuple[np.ndarray, list[str]]:
     """Fit; return each node's confidence, and the warnings, which the report must show too."""
     account = dataset.account
-    account.n_edges, account.isolated_nodes = (
-        graph.nnz // 2,
-        int((np.diff(graph.indptr) == 0).sum()),
-    )
+    account.n_edges = graph.nnz // 2
+    account.isolated_nodes = int((np.diff(graph.indptr) == 0).sum())
     if X is None and not graph.nnz:
         raise ValueError("There is nothing to cluster: no edge joins two nodes, and no features.")
     if X is None and not isinstance(estimator, sparseclust.DiffusionClustering):

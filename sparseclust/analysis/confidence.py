@@ -1,8 +1,11 @@
 """How firmly each node belongs to its cluster."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from sparseclust.backends import open_backend
+from sparseclust.columns.blocks import has_values
+from sparseclust.columns.column import Values
 from sparseclust.graph.normalization import reciprocal
 
 
@@ -34,3 +37,15 @@ def margins(rows: np.ndarray, labels: np.ndarray, centroids: np.ndarray) -> np.n
     """Rate nodes, for methods without memberships: 1 at the centroid, 0.5 on a border."""
     own, other = distances(rows, labels, centroids)
     return np.where(own + other > 0, 1 - own * reciprocal(own + other), 0.5).astype(np.float32)
+
+
+def without_guesses(
+    confidence: np.ndarray, values: Values, adjacency: csr_array, n_clusters: int
+) -> np.ndarray:
+    """Lower the confidence to that of chance for nodes with neither edges nor values."""
+    lacking = np.flatnonzero(np.diff(adjacency.indptr) == 0)
+    for cells in values.values():
+        lacking = lacking[~has_values(cells[lacking])] if len(lacking) else lacking
+    confidence = confidence.copy()
+    confidence[lacking] = 1 / n_clusters
+    return confidence

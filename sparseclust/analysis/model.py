@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, hstack
+from sklearn.utils import get_tags
 
 from sparseclust.analysis.assignment import Assignment, tabulate
-from sparseclust.analysis.confidence import centroids_of, margins
+from sparseclust.analysis.confidence import centroids_of, margins, without_guesses
 from sparseclust.analysis.linking import Linking
-from sparseclust.columns.blocks import has_values
 from sparseclust.columns.column import Values, indicators
 from sparseclust.columns.encoding import Encoding
-from sparseclust.columns.guessing import read_columns
+from sparseclust.columns.rereading import read_columns
 from sparseclust.graph.neighbors import NeighborSpace
 from sparseclust.io.account import counted
 from sparseclust.io.dataset import Dataset, check_overlap, read_dataset
@@ -162,16 +162,4 @@ class Model:
 
 def allows_nan(estimator: Any) -> bool:
     """Tell whether an estimator takes missing cells."""
-    return estimator.__sklearn_tags__().input_tags.allow_nan
-
-
-def without_guesses(
-    confidence: np.ndarray, values: Values, adjacency: csr_array, n_clusters: int
-) -> np.ndarray:
-    """Lower the confidence to that of chance for nodes with neither edges nor values."""
-    lacking = np.flatnonzero(np.diff(adjacency.indptr) == 0)
-    for cells in values.values():
-        lacking = lacking[~has_values(cells[lacking])] if len(lacking) else lacking
-    confidence = confidence.copy()
-    confidence[lacking] = 1 / n_clusters
-    return confidence
+    return get_tags(estimator).input_tags.allow_nan

@@ -69,9 +69,8 @@ class Result(Assignment):
             (c.name, c.type, (c.weight or 1.0) * c.is_feature, c.reason)
             for c in self.model.encoding.columns
         ]
-        return pd.DataFrame(rows, columns=["column", "type", "weight", "reason"]).set_index(
-            "column"
-        )
+        table = pd.DataFrame(rows, columns=["column", "type", "weight", "reason"])
+        return table.set_index("column")
 
     def guesses(self) -> list[tuple[str, str, str]]:
         """List name, type and reason of the columns, with one line for each long series."""

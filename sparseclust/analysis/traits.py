@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 from sparseclust.columns.blocks import find_softening, has_values, soften, without_blanks
 from sparseclust.columns.column import Column, Values, indicators
 from sparseclust.columns.encoding import find_blocks
-from sparseclust.columns.guessing import show
 from sparseclust.features import find_unit, remove_unit, with_values
 from sparseclust.graph.normalization import reciprocal
+from sparseclust.io.account import written
 from sparseclust.validation import Matrix, stored_values
 
 _N_TRAITS = 6
@@ -46,7 +46,7 @@ class Trait(NamedTuple):
         """The cluster's figure and that of the rest, as text."""
         if self.kind in ("share", "word"):
             return f"{self.inside:.0%}", f"{self.outside:.0%}"
-        return show(self.inside, self.kind), show(self.outside, self.kind)
+        return written(self.inside, self.kind), written(self.outside, self.kind)
 
     def __str__(self) -> str:
         measure = {"share": "", "word": "", "mean": "mean "}.get(self.kind, "median ")

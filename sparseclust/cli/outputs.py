@@ -14,7 +14,7 @@ from sparseclust.cli.terminal import show, show_json
 from sparseclust.datasets.shop import make_shop
 from sparseclust.io.atomic import check_outputs, replacing
 from sparseclust.io.output import check_table_path, write_table
-from sparseclust.io.tables import split_sheet
+from sparseclust.io.table_files import split_sheet
 
 _STDOUT = "-"
 

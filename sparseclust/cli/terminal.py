@@ -11,9 +11,8 @@ from typing import Any
 
 import click
 
-_CONTROL = re.compile(
-    r"[\x00-\x09\x0b-\x1f\x7f-\x9f]"
-)  # in users' text, they would steer a terminal
+# In users' text, these would steer a terminal.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def show(text: object, *, err: bool = False) -> None:

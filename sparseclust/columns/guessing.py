@@ -10,18 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparseclust.backends import threads
-from sparseclust.columns.column import TYPES, Column, Values, indicators
+from sparseclust.columns.column import TYPES, Column, Values
 from sparseclust.columns.levels import (
     IDEOGRAPH,
     categories_of,
     count_categories,
     count_words,
-    match_levels,
 )
-from sparseclust.io.account import counted, listed, quoted
+from sparseclust.io.account import counted, listed, quoted, written
 from sparseclust.io.dataset import Dataset
 from sparseclust.io.parts import MATRIX
-from sparseclust.io.table import Cells, is_text, name_key, positions_in, to_numpy
+from sparseclust.io.table import Cells, is_text, to_numpy
 from sparseclust.io.values import ValueReader
 from sparseclust.validation import Matrix
 
@@ -64,52 +63,6 @@ def guess_columns(
         columns.append(Column(MATRIX, "matrix", width, levels=names))
         values[MATRIX] = dataset.matrix
     return columns, values
-
-
-def read_columns(dataset: Dataset, reader: ValueReader, columns: list[Column]) -> Values:
-    """Read the feature columns of an earlier fit from new nodes."""
-    values, table = {}, dataset.table
-    positions = {name_key(name): position for position, name in enumerate(table.names)}
-    positions |= {name: position for position, name in enumerate(table.names)}
-    wanted = [column for column in columns if column.is_feature and column.type != "matrix"]
-    if absent := [c.name for c in wanted if not {c.name, name_key(c.name)} & positions.keys()]:
-        raise ValueError(
-            f"The model needs the columns {listed(absent)}, which {table.origin} lacks."
-        )
-    for column in wanted:
-        position = positions.get(column.name, positions.get(name_key(column.name), 0))
-        if column.type in ("category", "text"):
-            text, codes = categories_of(table.columns[position])
-            count = count_words if column.type == "text" else count_categories
-            values[column.name] = count(text, dataset.in_order(codes, -1), column.levels)[1]
-            if column.type == "category" and len(
-                unseen := text.filter(match_levels(text, column.levels) < 0)
-            ):
-                dataset.account.notes.append(
-                    f"Column {quoted(column.name)}: {listed(unseen, 3)} did not recur in "
-                    "the fit, and so count as blank."
-                )
-        else:
-            read = reader.days if column.type == "date" else reader.numbers
-            values[column.name] = dataset.in_order(read(position, insist=True))
-    if any(column.type == "matrix" for column in columns):
-        values[MATRIX] = _matrix_like(dataset, columns[-1])
-    return values
-
-
-def _matrix_like(dataset: Dataset, column: Column) -> Matrix:
-    """Arrange a new matrix's columns, if they have names, as those of the fit were."""
-    if dataset.matrix is None:
-        raise ValueError("The model was fitted with a matrix of features; new nodes need one too.")
-    names = [] if dataset.matrix_names is None else list(map(str, dataset.matrix_names))
-    if not (column.levels and names) or names == column.levels:
-        if (width := counted(dataset.matrix.shape[1], "column")) != column.reason:
-            raise ValueError(f"The new features have {width}, and the fitted {column.reason}.")
-        return dataset.matrix
-    places = positions_in(pa.array(names), pa.array(column.levels))
-    if (places < 0).all():
-        raise ValueError(f"None of the new features ({listed(names, 3)}) was in the fit.")
-    return dataset.matrix @ indicators(places, len(column.levels))
 
 
 def _guess(dataset: Dataset, reader: ValueReader, position: int, asked: str | None) -> Guess:
@@ -163,7 +116,7 @@ def _judge_numbers(name: str, numbers: np.ndarray, kind: str, asked: str | None)
             return None
         if high - low + 1 == len(numbers) >= 20 and len(np.unique(numbers // 1)) == len(numbers):
             return Column(name, "ignored", "a running number")
-    return Column(name, asked or kind, f"from {show(low, kind)} to {show(high, kind)}")
+    return Column(name, asked or kind, f"from {written(low, kind)} to {written(high, kind)}")
 
 
 def _judge_text(
@@ -220,12 +173,3 @@ def _mark_counts(columns: list[Column], values: Values, types: Mapping[str, str]
     highs |= dict.fromkeys(unused, 0)  # a word that no node has keeps its place in the table
     values |= dict.fromkeys(unused, np.zeros(len(next(iter(numbers.values())))))
     return [replace(c, type="count") if highs.get(c.name, np.inf) <= limit else c for c in columns]
-
-
-def show(value: float, kind: str) -> str:
-    """Write a number, or a date in days since 1970, as a reader would."""
-    if kind == "date":
-        return str(np.datetime64(int(np.floor(value)), "D"))
-    if 1000 <= abs(value) < 1e15:
-        return f"{value:.0f}" if abs(value) < 1e4 else f"{value:,.0f}"
-    return f"{value:.3g}"

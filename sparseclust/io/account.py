@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from itertools import islice
 
+import numpy as np
+
 _REMARKS = {
     "repeats": ("repeated edge", "weights were added up"),
     "reciprocal_pairs": ("two-way pair", "the larger weight counts"),
@@ -61,3 +63,12 @@ def listed(values: Iterable[object], limit: int = 8) -> str:
     """Quote the first few of some values."""
     first = [quoted(value) for value in islice(values, limit + 1)]
     return ", ".join(first[:limit] + ["…"] * (len(first) > limit))
+
+
+def written(value: float, kind: str) -> str:
+    """Write a number, or a date in days since 1970, as a reader would."""
+    if kind == "date":
+        return str(np.datetime64(int(np.floor(value)), "D"))
+    if 1000 <= abs(value) < 1e15:
+        return f"{value:.0f}" if abs(value) < 1e4 else f"{value:,.0f}"
+    return f"{value:.3g}"

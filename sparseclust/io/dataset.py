@@ -14,10 +14,11 @@ from sparseclust.graph.pairs import graph_of_edges
 from sparseclust.io.account import Account, counted, listed, quoted
 from sparseclust.io.files import as_path
 from sparseclust.io.options import Reading
-from sparseclust.io.parts import MATRIX, Part, numbered
+from sparseclust.io.parts import MATRIX, Part
+from sparseclust.io.row_numbers import name_numbered_rows
 from sparseclust.io.sources import read_parts
 from sparseclust.io.table import Table, positions_in, to_numpy
-from sparseclust.io.tables import split_sheet
+from sparseclust.io.table_files import split_sheet
 from sparseclust.validation import Matrix
 
 
@@ -57,11 +58,12 @@ def read_dataset(
     if sum(part.matrix is not None for part in parts[1:]) and parts[0].matrix is not None:
         account.notes.append(f"The features of {parts[0].origin} give way to those given apart.")
         parts[0].matrix = None
-    _name_numbered_rows(parts, account)
+    name_numbered_rows(parts, account)
     ids, positions = _unite(parts)
     if not len(ids):
         raise ValueError(f"{parts[0].origin} holds no nodes.")
-    paths = [split_sheet(path)[0] for path in map(as_path, (edges, nodes, features)) if path]
+    given = filter(None, map(as_path, (edges, nodes, features)))
+    paths = [split_sheet(path)[0].resolve() for path in given]
     dataset = Dataset(ids, _index(ids, parts, positions), account, paths)
     account.n_nodes = len(ids)
     dataset.is_numbered = parts[0].is_numbered
@@ -97,58 +99,6 @@ def check_overlap(dataset: Dataset, is_known: np.ndarray) -> None:
 
 def _loosely(ids: pa.Array) -> pa.Array:
     return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
-
-
-def _name_numbered_rows(parts: list[Part], account: Account) -> None:
-    """Give ids to rows that have none: those of a list of equal length, or numbers from 1."""
-    is_nameless = [part.is_numbered for part in parts]
-    for position, part in enumerate(parts):
-        others = [other for other in parts if other is not part]
-        if not is_nameless[position] or not others:
-            continue
-        named = [other for other, flag in zip(parts, is_nameless, strict=True) if not flag]
-        listing = next((other for other in named if other.lists_nodes), None)
-        if part.edges is not None:
-            _match_numbered_graph(part, listing, account)
-        elif listing is not None or not named:
-            _follow(part, listing or next(other for other in parts if other.lists_nodes))
-        else:
-            _number_like(part, named[0], account)
-
-
-def _match_numbered_graph(graph: Part, listing: Part | None, account: Account) -> None:
-    if listing is None or (positions_in(listing.ids, graph.ids) >= 0).all():
-        return
-    for first in (0, 1):
-        numbers = numbered(graph.origin, len(graph), first)
-        if (positions_in(numbers.ids, listing.ids) >= 0).all():
-            graph.ids, graph.own_ids = numbers.ids, numbers.own_ids
-            return
-    _follow(graph, listing)
-    account.notes.append(f"The rows of {graph.origin} are those of {listing.origin}, in order.")
-
-
-def _follow(part: Part, leader: Part) -> None:
-    if len(part) != len(leader):
-        raise ValueError(
-            f"{part.origin} has {counted(len(part), 'row')} without ids, but {leader.origin} has "
-            f"{counted(len(leader), 'node')}."
-        )
-    part.ids, part.own_ids, part.is_ordered = leader.ids, leader.own_ids, leader.is_ordered
-
-
-def _number_like(part: Part, edges: Part, account: Account) -> None:
-    for first in (0, 1):
-        numbers = numbered(part.origin, len(part), first)
-        if (positions_in(edges.ids, numbers.ids) >= 0).all():
-            part.ids, part.own_ids = numbers.ids, numbers.own_ids
-            account.notes.append(f"{part.origin}: the ids are row numbers, from {first}.")
-            return
-    strangers = edges.ids.filter(positions_in(edges.ids, part.ids) < 0)
-    raise ValueError(
-        f"The edges name {listed(strangers, 3)}, but {part.origin} has no column of such ids, nor "
-        f"are they numbers of its {counted(len(part), 'row')}. Do the files belong together?"
-    )
 
 
 def _unite(parts: list[Part]) -> tuple[pa.Array, list[np.ndarray]]:

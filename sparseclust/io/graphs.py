@@ -11,10 +11,10 @@ from scipy import sparse
 
 from sparseclust.io.account import quoted
 from sparseclust.io.files import binary_source, format_of, read_text, reading
+from sparseclust.io.frames import from_frame
 from sparseclust.io.matrices import MATRIX_FORMATS, from_features, read_members
 from sparseclust.io.options import Reading
 from sparseclust.io.parts import Edges, Part, from_adjacency, numbered
-from sparseclust.io.table import from_frame
 
 GRAPH_FORMATS = (*MATRIX_FORMATS, ".graphml", ".gml", ".gexf", ".h5ad")
 _DRAWING = {"r", "g", "b", "x", "y", "size"}  # how Gephi drew a node, when they all occur

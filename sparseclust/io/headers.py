@@ -58,11 +58,9 @@ def settle_header(
     """
     if not table.names:
         start, is_header = _find_start(table, role, options)
-        if titles := [" ".join(table.row(row)).strip() for row in range(start)]:
-            titles = [title for title in titles if title and title[0] not in "#%"]
-            notes += [f"{table.origin}: skipped {listed(titles, 3)} above the table."] * bool(
-                titles
-            )
+        above = (" ".join(table.row(row)).strip() for row in range(start))
+        if titles := [title for title in above if title and title[0] not in "#%"]:
+            notes.append(f"{table.origin}: skipped {listed(titles, 3)} above the table.")
         table = table.skip(start)
         if role == "edges" and options.header is not None:
             is_header = options.header

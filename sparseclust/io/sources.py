@@ -11,6 +11,7 @@ import pyarrow as pa
 from sparseclust.io.account import Account
 from sparseclust.io.edge_lists import choose_ends, read_edge_list
 from sparseclust.io.files import as_path, check_readable, format_of
+from sparseclust.io.frames import is_frame
 from sparseclust.io.graphs import GRAPH_FORMATS, is_anndata, read_graph_file, read_graph_object
 from sparseclust.io.headers import settle_header
 from sparseclust.io.ids import as_whole
@@ -25,7 +26,7 @@ from sparseclust.io.node_tables import read_node_table
 from sparseclust.io.options import Reading
 from sparseclust.io.parts import Part
 from sparseclust.io.table import Table, as_text, tidy
-from sparseclust.io.tables import is_frame, read_table
+from sparseclust.io.table_files import read_table
 
 _SAMPLE_ROWS = 2000
 

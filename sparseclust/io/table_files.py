@@ -1,4 +1,4 @@
-"""Tables from any source."""
+"""Tables from files of any format."""
 
 import csv
 from pathlib import Path
@@ -16,16 +16,12 @@ from sparseclust.io.files import (
     read_utf8,
     reading,
 )
+from sparseclust.io.frames import from_frame, is_frame
 from sparseclust.io.options import Reading
-from sparseclust.io.table import Table, from_frame, name_key
+from sparseclust.io.table import Table, name_key
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SHEET_NAMES = {"edges": ("edge", "link", "relation", "connection"), "nodes": ("node", "vert")}
-
-
-def is_frame(source: Any) -> bool:
-    """Tell whether an object is a frame of pandas, polars, Arrow or their like."""
-    return isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__")
 
 
 def split_sheet(path: Path) -> tuple[Path, str | None]:

@@ -1,0 +1,61 @@
+"""The columns of an earlier fit, read from new nodes."""
+
+import pyarrow as pa
+
+from sparseclust.columns.column import Column, Values, indicators
+from sparseclust.columns.levels import categories_of, count_categories, count_words, match_levels
+from sparseclust.io.account import counted, listed, quoted
+from sparseclust.io.dataset import Dataset
+from sparseclust.io.parts import MATRIX
+from sparseclust.io.table import name_key, positions_in
+from sparseclust.io.values import ValueReader
+from sparseclust.validation import Matrix
+
+
+def read_columns(dataset: Dataset, reader: ValueReader, columns: list[Column]) -> Values:
+    """Read the feature columns of an earlier fit from new nodes."""
+    values, table = {}, dataset.table
+    positions = {name_key(name): position for position, name in enumerate(table.names)}
+    positions |= {name: position for position, name in enumerate(table.names)}
+    wanted = [column for column in columns if column.is_feature and column.type != "matrix"]
+    if absent := [c.name for c in wanted if not {c.name, name_key(c.name)} & positions.keys()]:
+        raise ValueError(
+            f"The model needs the columns {listed(absent)}, which {table.origin} lacks."
+        )
+    for column in wanted:
+        position = positions.get(column.name, positions.get(name_key(column.name), 0))
+        if column.type in ("category", "text"):
+            text, codes = categories_of(table.columns[position])
+            count = count_words if column.type == "text" else count_categories
+            values[column.name] = count(text, dataset.in_order(codes, -1), column.levels)[1]
+            if column.type == "category":
+                _note_unseen(dataset, column, text)
+        else:
+            read = reader.days if column.type == "date" else reader.numbers
+            values[column.name] = dataset.in_order(read(position, insist=True))
+    if any(column.type == "matrix" for column in columns):
+        values[MATRIX] = _matrix_like(dataset, columns[-1])
+    return values
+
+
+def _note_unseen(dataset: Dataset, column: Column, categories: pa.Array) -> None:
+    if len(unseen := categories.filter(match_levels(categories, column.levels) < 0)):
+        dataset.account.notes.append(
+            f"Column {quoted(column.name)}: {listed(unseen, 3)} did not recur in the fit, and so "
+            "count as blank."
+        )
+
+
+def _matrix_like(dataset: Dataset, column: Column) -> Matrix:
+    """Arrange a new matrix's columns, if they have names, as those of the fit were."""
+    if dataset.matrix is None:
+        raise ValueError("The model was fitted with a matrix of features; new nodes need one too.")
+    names = [] if dataset.matrix_names is None else list(map(str, dataset.matrix_names))
+    if not (column.levels and names) or names == column.levels:
+        if (width := counted(dataset.matrix.shape[1], "column")) != column.reason:
+            raise ValueError(f"The new features have {width}, and the fitted {column.reason}.")
+        return dataset.matrix
+    places = positions_in(pa.array(names), pa.array(column.levels))
+    if (places < 0).all():
+        raise ValueError(f"None of the new features ({listed(names, 3)}) was in the fit.")
+    return dataset.matrix @ indicators(places, len(column.levels))
