@@ -28,7 +28,7 @@ def model(request):
     return clone(request.param).set_params(n_clusters=3, random_state=0)
 
 
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks([type(estimator)() for estimator in ESTIMATORS])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -143,7 +143,8 @@ class AGCHK(GraphClusterer):
     def _peak_numbers(self, features: Features, n_edges: int) -> int:
         n_nodes, n_columns = features.shape
         width = min(self._width() or n_columns, n_columns)
-        blocks = n_nodes * (3 * width + min(width, 128) + 2 * self.n_clusters)
+        projecting = width + 3 * min(width, 64) if width < n_columns else 0
+        blocks = n_nodes * (3 * width + max(projecting, 2 * min(self.n_clusters, width)))
         return blocks + n_edges + 2 * stored_entries(features)
 
     def _fit(

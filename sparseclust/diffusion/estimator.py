@@ -188,8 +188,8 @@ class DiffusionClustering(GraphClusterer):
 
     def _peak_numbers(self, features: Features, n_edges: int) -> int:
         n_clusters = self.max_clusters if isinstance(self.n_clusters, str) else self.n_clusters
-        blocks = features.shape[0] * (2 * min(features.shape[1], 192) + 7 * n_clusters)
-        return blocks + 2 * n_edges + 4 * stored_entries(features)
+        blocks = features.shape[0] * (2 * min(features.shape[1], 192) + 5 * n_clusters + 32)
+        return blocks + n_edges + 4 * stored_entries(features)
 
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator

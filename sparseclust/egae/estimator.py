@@ -227,7 +227,9 @@ class EGAE(GraphClusterer):
     def _peak_numbers(self, features: Features, n_edges: int) -> int:
         n_nodes, n_columns = features.shape
         width = min(self.n_components or 0, n_columns)
-        blocks = n_nodes * (4 * width + sum(self.layer_sizes))
+        filtering, encoding = 3 * width + 64, 2 * self.layer_sizes[-1]
+        training = 2 * sum(self.layer_sizes) if self.batch_size is None else 0
+        blocks = n_nodes * (width + max(filtering, encoding) + training)
         return blocks + 4 * n_edges + 3 * stored_entries(features)
 
     def _fit(
