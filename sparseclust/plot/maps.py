@@ -16,6 +16,7 @@ from sparseclust.plot.style import INK, colors_of, estimator_of, graph_of, new_a
 
 _MAX_SPATIAL_POINTS = 100_000
 _MAX_LINES = 6000
+_N_PATHS = 100
 _MAX_NAMED = 40
 _MAX_HEATED = 3000
 _HEAT_RANGE = 1e-4
@@ -117,7 +118,8 @@ def heat(
         ax.set_title(f"scale {scale:g}", fontsize=11, color=INK)
         ax.set_aspect("auto" if points is None else "equal", "datalim")
         ax.set_axis_off()
-    panels[0].figure.colorbar(dots, ax=panels, shrink=0.8, label="heat, against the hottest node")
+    label = "heat, against the hottest node"
+    panels[0].figure.colorbar(dots, ax=panels, shrink=0.8, label=label).minorticks_off()
     return panels
 
 
@@ -177,8 +179,10 @@ def _draw_edges(ax: Axes, edges: csr_array, places: np.ndarray) -> None:
     pairs = np.transpose(triu(edges, 1).coords)
     pairs = np.random.default_rng(0).permutation(pairs)[:_MAX_LINES]
     opacity = float(np.clip(150 / (len(pairs) + 1), 0.04, 0.35))
-    lines = LineCollection(list(places[pairs]), colors=INK, linewidths=0.5, alpha=opacity, zorder=0)
-    ax.add_collection(lines)
+    # NaN lifts the pen. One path for each edge is slow, and in a single one crossings stay pale.
+    strokes = np.pad(places[pairs], [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
+    paths = [part.reshape(-1, 2) for part in np.array_split(strokes, _N_PATHS) if len(part)]
+    ax.add_collection(LineCollection(paths, colors=INK, linewidths=0.5, alpha=opacity, zorder=0))
 
 
 def _number_clusters(ax: Axes, places: np.ndarray, labels: np.ndarray) -> None:
