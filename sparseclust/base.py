@@ -148,7 +148,7 @@ class GraphClusterer(
             )
             task = f"{type(self).__name__} on {n_nodes:,} nodes"
             backend.check_memory(task, self._peak_numbers(features, graph.nnz))
-            self._was_given_graph = adjacency is not None
+            self._was_given_graph = adjacency is not None and self._needs_graph()
             self._neighbor_space: NeighborSpace | None = None
             if adjacency is None and self._needs_graph():
                 self._neighbor_space = NeighborSpace.of(in_memory(features), standardize=True)
@@ -156,7 +156,7 @@ class GraphClusterer(
             self._fit(backend, features, graph, rng)
 
     def _needs_graph(self) -> bool:
-        """Tell whether a fit without an adjacency must build one."""
+        """Tell whether the graph is used, so that a fit without one must build it."""
         return True
 
     def _place(

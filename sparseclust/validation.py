@@ -46,7 +46,7 @@ def check_adjacency(adjacency: Any, n_nodes: int | None = None) -> csr_array:
     if graph.shape[0] != graph.shape[1]:
         raise ValueError(
             f"adjacency must be square, got shape {graph.shape}. (Cross-validation slices an "
-            "adjacency by rows only: pass adjacency[rows][:, rows] instead.)"
+            "adjacency by rows only: fit on adjacency[rows][:, rows] in a loop of your own.)"
         )
     if n_nodes is not None and graph.shape[0] != n_nodes:
         raise ValueError(f"adjacency has {graph.shape[0]} nodes but X has {n_nodes} rows.")

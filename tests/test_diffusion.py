@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import cycle, from_edges
 from scipy import sparse
+from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import kneighbors_graph
 
@@ -96,6 +97,14 @@ def test_one_useful_column_among_large_noise(rng):
     features[:, 1] += 0.5 * classes
     model = fit(sparse.csr_array((400, 400)), features)
     assert accuracy(classes, model.labels_) == 1
+
+
+def test_principal_components_do_as_well_as_their_columns():
+    graph, features, classes = planted(homophily=0, separation=4)
+    components = PCA(40, random_state=0).fit_transform(features)
+    model, plain = fit(graph, components), fit(graph, features)
+    assert accuracy(classes, model.labels_) > accuracy(classes, plain.labels_) - 0.02 > 0.8
+    assert np.mean(model.predict(components, adjacency=graph) == model.labels_) > 0.98
 
 
 def test_weights_alone_can_hold_the_clusters(rng):

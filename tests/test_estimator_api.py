@@ -71,6 +71,8 @@ def test_new_nodes_join_their_clusters_and_change_nothing(model, backend):
 
 
 def test_new_nodes_need_edges_of_the_right_shape(model):
+    if "beta" in model.get_params():
+        model.set_params(beta=1)  # without which RelaxedKMeans uses no graph
     model.fit(X[:120], adjacency=A[:120, :120])
     for edges in (None, A[120:, :120]):
         with pytest.raises(ValueError, match=r"\(30, 150\)"):

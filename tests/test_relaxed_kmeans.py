@@ -97,3 +97,9 @@ def test_beta_is_in_the_units_of_the_input():
 def test_wrong_beta_is_named(beta):
     with pytest.raises(ValueError, match="beta"):
         RelaxedKMeans(2, beta=beta).fit(np.eye(8), adjacency=star(8))
+
+
+def test_graph_that_went_unused_is_not_asked_for_again(rng):
+    points = rng.random((30, 4))
+    model = RelaxedKMeans(3, random_state=0).fit(points, adjacency=np.ones((30, 30)))
+    assert model.predict(points).tolist() == model.labels_.tolist()

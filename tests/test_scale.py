@@ -88,7 +88,7 @@ def test_svd_streams_mapped_features(on_disk):
 @pytest.mark.parametrize("model", ESTIMATORS, ids=lambda model: type(model).__name__)
 def test_fit_that_cannot_fit_is_refused_with_its_size(model, monkeypatch):
     monkeypatch.setattr(Backend, "available_memory", lambda _: 2**26)
-    features = np.linspace([0, 1], [1, 0], 1_000_000, dtype=np.float32)
+    features = np.linspace([0, 1] * 4, [1, 0] * 4, 1_000_000, dtype=np.float32)
     with pytest.raises(MemoryError, match=r"1,000,000 nodes needs about [\d.]+ GiB.*only 0.1 GiB"):
         clone(model).set_params(n_clusters=20).fit(features, adjacency=cycle(1_000_000))
 
@@ -137,11 +137,24 @@ def test_order_that_is_chosen_on_a_sample_clusters_all_nodes(monkeypatch):
     assert accuracy(classes, sampled.labels_) > accuracy(classes, whole.labels_) - 0.005
 
 
-@pytest.mark.parametrize("homophily", [0.55, 0.8])
-def test_large_graph_is_diffused_in_one_view_once_both_sides_agree(homophily):
-    A, X, classes = make_planted_graph(10_000, 5, degree=10, homophily=homophily, random_state=0)
+def test_large_graph_with_distinct_clusters_needs_one_view():
+    A, X, classes = make_planted_graph(10_000, 5, degree=10, homophily=0.8, random_state=0)
     model = DiffusionClustering(5, random_state=0).fit(X, adjacency=A)
-    assert {one.view for one in model.candidates_ if one.scale} == {"correlated features"}
+    assert {one.view for one in model.candidates_} == {"correlated features"}
+    assert accuracy(classes, model.labels_) > 0.99
+
+
+def test_large_graph_is_cut_finer_than_its_features_tell(rng):
+    A, noise, classes = make_planted_graph(10_000, 8, n_features=16, separation=0, random_state=0)
+    by_pairs = noise + rng.normal(size=(4, 16))[classes // 2]
+    labels = DiffusionClustering(random_state=0).fit_predict(by_pairs, adjacency=A)
+    assert accuracy(classes, labels) > 0.99
+
+
+@pytest.mark.parametrize("has_noise", [False, True])
+def test_long_diffusion_keeps_a_weak_signal(has_noise):
+    A, noise, classes = make_planted_graph(10_000, 6, homophily=0.4, separation=0, random_state=0)
+    model = DiffusionClustering(6, random_state=0).fit(noise if has_noise else None, adjacency=A)
     assert accuracy(classes, model.labels_) > 0.95
 
 

@@ -15,6 +15,7 @@ from sparseclust.base import GraphClusterer, Links
 from sparseclust.diffusion import account
 from sparseclust.diffusion.attributes import Attributes
 from sparseclust.diffusion.fitting import Settings, cut_again, solve
+from sparseclust.diffusion.mixing import are_components, mixed
 from sparseclust.diffusion.numbering import match_numbers
 from sparseclust.diffusion.partition import Cut
 from sparseclust.diffusion.placement import Classifier, fit_projection
@@ -24,7 +25,7 @@ from sparseclust.graph.extension import extend_embedding
 from sparseclust.graph.weights import without_loops
 from sparseclust.linalg.lloyd import check_cluster_count
 from sparseclust.parameters import Seed, check_choice, check_integer, make_generator
-from sparseclust.streaming import Features, stored_entries
+from sparseclust.streaming import Features, as_dense, stored_entries
 from sparseclust.validation import check_weights
 
 
@@ -196,7 +197,8 @@ class DiffusionClustering(GraphClusterer):
     ) -> None:
         n_clusters = None if isinstance(self.n_clusters, str) else int(self.n_clusters)
         settings = Settings(n_clusters, int(self.max_clusters), float(self.lean), self.progress)
-        found = solve(backend, features, graph, settings, rng)
+        self._mixes = are_components(features)
+        found = solve(backend, self._usable(backend, features), graph, settings, rng)
         self._encoder, self._weight_unit, self._is_recut = found.encoder, found.weight_unit, False
         self._projection = found.encoder and fit_projection(found.problem, found.embedding)
         self.chosen_ = found.chosen
@@ -205,8 +207,8 @@ class DiffusionClustering(GraphClusterer):
         self._keep(backend, backend.to_host(found.embedding), found.cut)
         if n_clusters is None and self.n_clusters_ == 1:
             warnings.warn(
-                "Found no clear structure, so all nodes are in one cluster. Give n_clusters, or "
-                "call recut, to cut anyway.",
+                "Found no clear structure, so all nodes are in one cluster. To cut anyway, give "
+                "n_clusters (-k on the command line).",
                 NoStructureWarning,
                 stacklevel=5,
             )
@@ -229,7 +231,7 @@ class DiffusionClustering(GraphClusterer):
         """Guess from the features, then draw toward the neighbours if the fit did so."""
         placed = np.zeros((features.shape[0], self.embedding_.shape[1]), self.embedding_.dtype)
         if self._encoder and self._projection:
-            coordinates = self._encoder(backend, features).coordinates
+            coordinates = self._encoder(backend, self._usable(backend, features)).coordinates
             placed += backend.to_host(backend.project(coordinates, self._projection.weights))
             placed += self._projection.offsets
         best = self.chosen_[0]
@@ -242,9 +244,12 @@ class DiffusionClustering(GraphClusterer):
         if self._is_recut:
             attributes = self._as_attributes(backend, self._embed(backend, features, links))
         elif self._encoder:
-            attributes = self._encoder(backend, features)
+            attributes = self._encoder(backend, self._usable(backend, features))
         memberships = self._classifier(backend, attributes, *self._edges(links))
         return memberships.astype(self.memberships_.dtype)
+
+    def _usable(self, backend: Backend, features: Features) -> Features:
+        return mixed(as_dense(backend, features)) if self._mixes else features
 
     def _edges(self, links: Links) -> tuple[csr_array, csr_array]:
         """Give the edges of new nodes, to old ones and to each other, in the unit of the fit."""

@@ -10,7 +10,8 @@ from sparseclust.backends import Array, Backend, Rescaled, Sparse
 from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
 from sparseclust.linalg.chebyshev import heat_series, truncate
 
-_TOL = 0.02  # of the heat kernel; a partition does not feel more terms
+_TOL = 0.02  # of the heat kernel; a partition does not feel more terms...
+_DECAY = 0.6  # ...unless its signal is that small: one of eigenvalue 0.4 decays at this rate
 
 
 class Network:
@@ -41,7 +42,7 @@ class Network:
         """
         if scale == 0 or not self.has_edges:
             return block
-        coefficients = truncate(heat_series(scale), _TOL)
+        coefficients = truncate(heat_series(scale), min(_TOL, 0.2 * np.exp(-_DECAY * scale)))
         if alternate:
             coefficients[:, 1::2] *= -1
         return self.backend.chebyshev(self._walk, block, coefficients)[0]

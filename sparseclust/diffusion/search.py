@@ -34,7 +34,6 @@ _FREE_EDGES = 0.5  # of the gain on features
 _CONFIRMED = 0.05  # nats on each side, for a candidate to end the search...
 _DISTINCT = 0.05  # ...if its clusters are apart, or at two scales overlap by less than this...
 _EVEN = 0.8  # ...and they have this share of the most entropy: a few cliques prove nothing
-_AGREED = 0.1  # nats on each side, from which a large graph is diffused in no other view
 
 
 class Candidate(NamedTuple):
@@ -58,13 +57,10 @@ def search(
 ) -> list[Candidate]:
     """Score each view at rising scales; best first."""
     problem = holdouts[0].problem
-    is_large = problem.is_large
     candidates: list[Candidate] = []
-    for view in track(_in_order(is_large), "DiffusionClustering", progress):
+    for view in track(_in_order(problem.is_large), "DiffusionClustering", progress):
         best = max(candidates, key=lambda candidate: candidate.score, default=None)
-        if best and is_large and not lean and min(best.feature_gain, best.edge_gain) > _AGREED:
-            view = view._replace(scales=tuple({0} & {*view.scales}))
-        if view.scales and _is_worth_trying(view, problem, best, n_clusters):
+        if _is_worth_trying(view, problem, best, n_clusters):
             candidates += _score_view(holdouts, view, n_clusters, width, lean, rng)
         if candidates and candidates[-1].is_conclusive:
             break
