@@ -83,7 +83,8 @@ def test_links(model, ax, monkeypatch):
 def test_graph_and_embedding(model):
     left, right = Figure().subplots(1, 2)
     lines, dots = plot.graph(model, A, ax=left).collections
-    assert (len(lines.get_segments()), len(dots.get_offsets())) == (A.nnz // 2, 90)
+    n_ends = sum(np.isfinite(path.vertices[:, 0]).sum() for path in lines.get_paths())
+    assert (n_ends, len(dots.get_offsets())) == (A.nnz, 90)
     assert [text.get_text() for text in plot.embedding(model, ax=right).texts] == ["0", "1", "2"]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from sklearn.base import clone
+from sklearn.metrics.cluster import contingency_matrix
 
 import sparseclust
 from sparseclust.analysis.assignment import tabulate
@@ -56,6 +57,7 @@ def cluster(
     decimal: str | None = None,
     dates: str | None = None,
     encoding: str | None = None,
+    bipartite: bool | None = None,
     **parameters: Any,
 ) -> Result:
     """Cluster the nodes of a graph from files or objects, and explain the clusters.
@@ -86,7 +88,7 @@ def cluster(
     coordinates : sequence of str
         One to three columns that place the nodes. Latitude and longitude are measured in km.
     sample : str, optional
-        A column of slides or batches, between which no edges are built.
+        A column of slides or batches, between which there are no edges.
     neighbors : int, optional
         Link each node to so many; by default 6 by coordinates, or 10 by features.
     radius : float, optional
@@ -101,6 +103,9 @@ def cluster(
     dates : {"day-first", "month-first"}, optional
     encoding : str, optional
         Of text that is not UTF-8, UTF-16 or Windows-1252.
+    bipartite : bool, optional
+        Whether the two ends are of different kinds, so that equal ids are different nodes. By
+        default they are if named like customers and products.
     **parameters
         Of the estimator, such as `backend`. `random_state` is 0 unless given.
 
@@ -116,7 +121,9 @@ def cluster(
     ['a', 'b', 'c']
     """
     estimator = _make_estimator(method, n_clusters, parameters)
-    options = Reading(id_column, source, target, weight, header, decimal, dates, encoding)
+    options = Reading(
+        id_column, source, target, weight, header, decimal, dates, encoding, bipartite
+    )
     _log.info("Reading")
     dataset = read_dataset(edges, nodes, features, options)
     if dataset.is_described is not None:
@@ -124,14 +131,15 @@ def cluster(
     reader = ValueReader(dataset.table, options, dataset.account.notes)
     linking = Linking.choose(dataset, _as_list(coordinates), sample, neighbors, radius)
     places, classes = linking.places(dataset, reader), classes_of(dataset, truth)
-    if linking.basis != "edges":
-        dataset.graph = linking.link(dataset, places) if linking.basis == "coordinates" else None
+    dataset.graph = linking.connect(dataset, places)
     wishes = truth, _as_list(ignore), column_types or {}, column_weights or {}
     columns, values = choose_columns(dataset, reader, linking, *wishes)
     encoder, X = Encoding.fit(columns, values, dataset.graph, allows_nan(estimator))
     graph = dataset.graph = linking.link(dataset, X) if dataset.graph is None else dataset.graph
 
     confidence, cautions = _fit(estimator, X, graph, dataset)
+    samples = linking.samples(dataset)
+    cautions += _warn_of_batches(estimator.labels_, samples, X)
     n_found = int(estimator.labels_.max()) + 1
     confidence = without_guesses(confidence, values, graph, n_found)
     _log.info("Explaining %s", counted(n_found, "cluster"))
@@ -139,13 +147,13 @@ def cluster(
         tabulate(dataset.index, estimator.labels_, confidence),
         dataset.account,
         dataset.paths,
-        Model.of(estimator, encoder, linking, options, dataset, X, confidence),
+        Model.of(estimator, encoder, linking, options, reader.habits, dataset, X, confidence),
         explain(dataset, columns, values, estimator.embedding_, estimator.labels_, confidence),
         score(estimator.labels_, classes, graph),
         cautions,
         graph,
         places,
-        linking.samples(dataset),
+        samples,
         classes,
     )
     for cells in filter(is_anndata, (edges, nodes, features)):
@@ -199,6 +207,22 @@ def _fit(
         rows, labels = estimator.embedding_, estimator.labels_
         confidence = margins(rows, labels, centroids_of(rows, labels))
     return confidence, [str(one.message) for one in caught if issubclass(one.category, UserWarning)]
+
+
+def _warn_of_batches(labels: np.ndarray, samples: pd.Categorical | None, X: Any) -> list[str]:
+    """Warn if most nodes are in clusters that hardly leave one sample; also return the warning."""
+    if samples is None or X is None:
+        return []
+    table = contingency_matrix(labels, samples.codes)
+    is_confined = table.max(axis=1) >= 0.95 * table.sum(axis=1)
+    if table.sum(axis=0).max() > 0.9 * len(labels) or table[is_confined].sum() < 0.8 * len(labels):
+        return []
+    caution = (
+        "Most clusters lie within one sample. If the samples should share clusters, the features "
+        "have a batch effect: correct it first, for example by standardising each sample."
+    )
+    warnings.warn(caution, stacklevel=3)
+    return [caution]
 
 
 def _annotate(cells: Any, result: Result, dataset: Dataset) -> None:

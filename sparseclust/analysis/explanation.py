@@ -31,6 +31,7 @@ class Cluster:
     words: list[Trait]
     typical: list[Any]  # ids, from the most central
     typical_names: list[str]  # the same nodes, as a reader knows them
+    hubs: list[str]  # its most linked nodes among those without a row, such as products
     inside: float | None  # the share of its edge ends that stay inside; None without edges
     links: dict[int, float]  # the shares that lead to the clusters it is most linked to
 
@@ -46,6 +47,8 @@ class Cluster:
         if self.words:
             lines.append(f"top words: {', '.join(word.value for word in self.words)}")
         lines.append(f"typical: {', '.join(self.typical_names)}")
+        if self.hubs:
+            lines.append(f"most linked, without a row: {', '.join(self.hubs)}")
         if self.inside is not None:
             others = "".join(f", {share:.0%} to {other}" for other, share in self.links.items())
             lines.append(f"links: {self.inside:.0%} inside{others}")
@@ -62,8 +65,9 @@ def explain(
 ) -> list[Cluster]:
     """Describe clusters that are numbered from zero."""
     assert dataset.graph is not None
-    traits, words = find_traits(columns, values, labels)
+    traits, words = find_traits(columns, values, labels, dataset.is_described)
     links, sizes = count_links(dataset.graph, labels), np.bincount(labels)
+    hubs = _hubs(dataset.graph, dataset.is_described)
     confidences = np.bincount(labels, confidence) / np.maximum(sizes, 1)
     return [
         Cluster(
@@ -75,6 +79,7 @@ def explain(
             words[number],
             dataset.index[nodes].tolist(),
             [_name(dataset, node) for node in nodes],
+            dataset.ids.take(hubs[labels[hubs] == number][:_N_TYPICAL]).to_pylist(),
             *_link_shares(links, number),
         )
         for number, nodes in enumerate(_typical(dataset, embedding, labels))
@@ -91,6 +96,15 @@ def _typical(dataset: Dataset, embedding: np.ndarray, labels: np.ndarray) -> lis
     remoteness = remoteness + is_lacking * (remoteness.max() + 1)
     groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
     return [nodes[np.argsort(remoteness[nodes], kind="stable")[:_N_TYPICAL]] for nodes in groups]
+
+
+def _hubs(graph: csr_array, is_described: np.ndarray | None) -> np.ndarray:
+    """List the nodes without a row that have more edges than most, by falling degree."""
+    if is_described is None or is_described.all():
+        return np.arange(0)
+    degrees = np.diff(graph.indptr)
+    nodes = np.flatnonzero(~is_described & (degrees > np.median(degrees)))
+    return nodes[np.argsort(-degrees[nodes], kind="stable")]
 
 
 def _name(dataset: Dataset, node: int) -> str:

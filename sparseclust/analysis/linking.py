@@ -1,7 +1,7 @@
 """The graph of nodes that come without edges."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -58,9 +58,36 @@ class Linking:
             raise ValueError("neighbors and radius build a graph, but edges were given already.")
         if sample is not None:
             sample = table.names[table.find(sample)]
-        elif is_placed:
+        elif is_placed and (basis != "edges" or dataset.is_anndata):
             sample = _guess_sample(dataset)
         return cls(basis, names, sample, neighbors or (6 if is_placed else 10), radius)
+
+    def for_new_nodes(self, dataset: Dataset, sample: str | None) -> "Linking":
+        """Link a new section by its coordinates if it has no edges, and find its own samples."""
+        basis, table = self.basis, dataset.table
+        if basis == "edges" and dataset.graph is None and dataset.coordinates is not None:
+            basis = "coordinates"
+        if sample is not None:
+            sample = table.names[table.find(sample)]
+        elif self.sample in table.names:
+            sample = self.sample
+        elif basis == "coordinates" or dataset.coordinates is not None:
+            sample = _guess_sample(dataset)
+        return replace(self, basis=basis, sample=sample)
+
+    def connect(self, dataset: Dataset, places: np.ndarray | None) -> csr_array | None:
+        """Give the graph, without edges between samples; None if it must wait for the features."""
+        if self.basis != "edges":
+            return self.link(dataset, places) if self.basis == "coordinates" else None
+        if dataset.graph is None or (samples := self.samples(dataset)) is None:
+            return dataset.graph
+        graph, codes = dataset.graph.copy(), samples.codes
+        graph.data[np.repeat(codes, np.diff(graph.indptr)) != codes[graph.indices]] = 0
+        graph.eliminate_zeros()
+        if n_cut := (dataset.graph.nnz - graph.nnz) // 2:
+            note = f"{counted(n_cut, 'edge')} between values of {quoted(self.sample)}: left out."
+            dataset.account.notes.append(note)
+        return graph
 
     def places(self, dataset: Dataset, reader: ValueReader) -> np.ndarray | None:
         """Read the coordinates; longitude comes before latitude, as on a map."""

@@ -43,6 +43,7 @@ class Model:
     encoding: Encoding
     linking: Linking
     reading: Reading
+    habits: dict[str, str]  # as in `ValueReader`
     id_bytes: np.ndarray  # all ids in UTF-8, end to end: one long id costs only its own length
     id_offsets: np.ndarray
     confidence: np.ndarray
@@ -56,6 +57,7 @@ class Model:
         encoding: Encoding,
         linking: Linking,
         reading: Reading,
+        habits: dict[str, str],
         dataset: Dataset,
         features: Matrix | None,
         confidence: np.ndarray,
@@ -71,7 +73,9 @@ class Model:
             weight = float(np.median(dataset.graph.data)) if dataset.graph.nnz else None
         if linking.basis == "features" and features is not None:
             space = NeighborSpace.of(features)
-        return cls(estimator, encoding, linking, reading, *ids, confidence, weight, space)
+        if dataset.is_bipartite:  # a few new edges might not show it
+            reading = replace(reading, bipartite=True)
+        return cls(estimator, encoding, linking, reading, habits, *ids, confidence, weight, space)
 
     @property
     def ids(self) -> pa.Array:
@@ -82,7 +86,13 @@ class Model:
         return ids
 
     def predict(
-        self, edges: Any = None, nodes: Any = None, features: Any = None, **reading: Any
+        self,
+        edges: Any = None,
+        nodes: Any = None,
+        features: Any = None,
+        *,
+        sample: str | None = None,
+        **reading: Any,
     ) -> Prediction:
         """Assign new nodes to the fitted clusters, which stay as they are.
 
@@ -90,7 +100,9 @@ class Model:
         ----------
         edges, nodes, features
             As in `sparseclust.cluster`. Edges may join new nodes to fitted ones, by id. Nodes with
-            coordinates are linked among themselves, as a new sample.
+            coordinates, and those of an AnnData object, are a new sample, whatever their ids.
+        sample : str, optional
+            A column of slides; by default that of the fit, or one with a usual name.
         **reading
             The reading options of `sparseclust.cluster`; by default, those of the fit.
 
@@ -102,14 +114,18 @@ class Model:
         options, old_ids = replace(self.reading, **reading), self.ids
         dataset = read_dataset(edges, nodes, features, options, old_ids)
         old = positions_in(dataset.ids, old_ids)
-        if self.linking.basis != "edges" or dataset.is_numbered:  # equal ids are then chance
-            old = np.full_like(old, -1)
+        if self.linking.basis != "edges" or dataset.is_numbered or dataset.is_anndata:
+            old = np.full_like(old, -1)  # equal ids are then chance
         is_new = old < 0
         is_listed = is_new if dataset.is_described is None else dataset.is_described
         check_overlap(dataset, is_listed | ~is_new)
         labels, confidence = self.estimator.labels_[old], self.confidence[old]
         if is_new.any():
-            reader = ValueReader(dataset.table, options, dataset.account.notes)
+            reader = ValueReader(dataset.table, options, dataset.account.notes, self.habits)
+            linking = self.linking.for_new_nodes(dataset, sample)
+            if linking.basis != "features":
+                places = linking.places(dataset, reader) if linking.basis != "edges" else None
+                dataset.graph = linking.connect(dataset, places)
             labels[is_new], confidence[is_new] = self._assign(*self._prepare(dataset, reader, old))
         rows = is_new | is_listed if is_new.any() else ~is_new
         if n_old := int((rows & ~is_new).sum()):
@@ -123,8 +139,6 @@ class Model:
     ) -> tuple[Matrix | None, Values, csr_array]:
         """Give the features, values and edges of the new nodes, as `_assign` takes them."""
         new, n_old = np.flatnonzero(old < 0), len(self.confidence)
-        if self.linking.basis == "coordinates":
-            dataset.graph = self.linking.link(dataset, self.linking.places(dataset, reader))
         values = read_columns(dataset, reader, self.encoding.columns)
         features = self.encoding(values, dataset.graph, allows_nan(self.estimator))
         graph = csr_array((len(old),) * 2) if dataset.graph is None else dataset.graph

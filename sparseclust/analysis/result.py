@@ -13,6 +13,7 @@ from sparseclust.analysis.model import Model, Prediction
 from sparseclust.columns.encoding import find_blocks
 from sparseclust.io.account import counted
 from sparseclust.io.atomic import PathLike, replacing
+from sparseclust.io.output import check_report_path
 
 _N_PRINTED = 12
 SCORE_NAMES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI", "macro_f1": "macro F1"}
@@ -115,6 +116,7 @@ class Result(Assignment):
 
     def report(self, path: PathLike) -> None:
         """Write the report, whole or not at all, and never over an input."""
+        check_report_path(path)
         with replacing(path, self.inputs) as draft:
             draft.write_text(self.to_html(), encoding="utf-8")
 

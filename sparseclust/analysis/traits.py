@@ -10,13 +10,14 @@ from sparseclust.columns.blocks import find_softening, has_values, soften, witho
 from sparseclust.columns.column import Column, Values, indicators
 from sparseclust.columns.encoding import find_blocks
 from sparseclust.features import find_unit, remove_unit, with_values
-from sparseclust.graph.normalization import reciprocal
+from sparseclust.graph.normalization import reciprocal, scale_entries
 from sparseclust.io.account import written
 from sparseclust.validation import Matrix, stored_values
 
 _N_TRAITS = 6
 _N_WORDS = 8
 _MIN_STRENGTH = {"word": 0.1, "share": 0.2, "mean": 0.2, "number": 0.2, "date": 0.2}
+_MANY = 16  # columns of amounts, such as genes
 _SAMPLE = 100_000
 
 
@@ -62,10 +63,11 @@ class _Contrast(NamedTuple):
 
 
 def find_traits(
-    columns: list[Column], values: Values, labels: np.ndarray
+    columns: list[Column], values: Values, labels: np.ndarray, is_described: np.ndarray | None
 ) -> tuple[list[list[Trait]], list[list[Trait]]]:
-    """List each cluster's strongest traits, and its top words."""
-    members = csr_array(indicators(labels, labels.max() + 1).T)
+    """List each cluster's strongest traits, and its top words, among the nodes that have a row."""
+    counted = labels if is_described is None else np.where(is_described, labels, -1)
+    members = csr_array(indicators(counted, labels.max() + 1).T)
     found: list[list[Trait]] = [[] for _ in range(members.shape[0])]
     for cluster, trait in _candidates(columns, values, members):
         found[cluster].append(trait)
@@ -106,9 +108,22 @@ def _compare_levels(
         levels = levels or [str(number) for number in range(matrix.shape[1])]
         levels = [f"feature {level}" if level.isdigit() else level for level in levels]
     kind = "share" if np.isin(stored_values(matrix), (0, 1)).all() else "mean"
+    are_amounts = kind == "mean" and matrix.shape[1] >= _MANY and stored_values(matrix).min() >= 0
+    if are_amounts and not (stored_values(matrix)[:_SAMPLE] % 1).any():
+        matrix = _at_one_depth(matrix)
     contrast = _contrast(matrix, members, is_known, matrix.shape[1])
     name = column.name if column.type in ("category", "text") else ""
-    yield from _best(contrast, name, levels, "word" if column.type == "text" else kind)
+    kind = "word" if column.type == "text" else kind
+    yield from _best(contrast, name, levels, kind, seeks_markers=are_amounts or kind == "share")
+
+
+def _at_one_depth(counts: Matrix) -> Matrix:
+    """Scale rows to the mean total, or a cluster of shallow cells would be low in every gene."""
+    totals = counts.sum(axis=1, dtype=np.float64)
+    factors = totals[totals > 0].mean() * reciprocal(totals)
+    if isinstance(counts, csr_array):
+        return scale_entries(counts, factors, np.ones(counts.shape[1]), counts.dtype)
+    return counts * factors[:, None].astype(counts.dtype)
 
 
 def _contrast(matrix: Matrix, members: csr_array, is_known: np.ndarray, n_tests: int) -> _Contrast:
@@ -136,12 +151,12 @@ def _contrast(matrix: Matrix, members: csr_array, is_known: np.ndarray, n_tests:
 
 
 def _best(
-    contrast: _Contrast, column: str, levels: list[str], kind: str
+    contrast: _Contrast, column: str, levels: list[str], kind: str, seeks_markers: bool = False
 ) -> Iterator[tuple[int, Trait]]:
-    """Pick a few levels for each cluster. What it lacks counts only if it has nothing instead."""
+    """Pick a few levels for each cluster. With `seeks_markers`, what it lacks is a last resort."""
     for cluster, (inside, outside, strengths) in enumerate(zip(*contrast, strict=True)):
         ranks = np.abs(strengths)
-        if kind == "word" or (kind == "share" and strengths.max() >= _MIN_STRENGTH[kind]):
+        if kind == "word" or (seeks_markers and strengths.max() >= _MIN_STRENGTH[kind]):
             ranks = strengths
         for level in np.argsort(-ranks, kind="stable")[:_N_WORDS]:
             if ranks[level] >= _MIN_STRENGTH[kind]:

@@ -55,7 +55,7 @@ def commands() -> None:
     help="1 is full weight; repeatable.",
 )
 @click.option("--coordinates", metavar="X,Y", help="Columns that place the nodes.")
-@click.option("--sample", metavar="COLUMN", help="Build no edges between its values.")
+@options.sample
 @click.option("--neighbors", type=click.IntRange(1), metavar="N", help="Link to the N nearest.")
 @click.option("--radius", type=float, metavar="R", help="Link all within this distance.")
 @options.reading
@@ -116,6 +116,7 @@ def _workers(backend: str | None) -> AbstractContextManager[Any]:
 @options.output
 @options.as_json
 @options.quiet
+@options.sample
 @options.reading
 def predict(model: str, output: str | None, as_json: bool, quiet: bool, **settings: Any) -> None:
     """Assign new nodes to the clusters of a saved MODEL.

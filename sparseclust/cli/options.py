@@ -65,10 +65,14 @@ reading = _all_of(
     click.option("--weight", metavar="COLUMN", help="The edge weights."),
     click.option("--unweighted", is_flag=True, help="Ignore edge weights."),
     click.option("--header/--no-header", default=None, help="Whether the edges have a header."),
+    click.option(
+        "--bipartite/--no-bipartite", default=None, help="Whether the ends are of two kinds."
+    ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--dates", type=click.Choice(["day-first", "month-first"])),
     click.option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
 )
+sample = click.option("--sample", metavar="COLUMN", help="Allow no edges between its values.")
 output = click.option(
     "-o", "--output", metavar="FILE", help="Write id, cluster, confidence: CSV, Parquet, or -."
 )

@@ -13,7 +13,7 @@ from sparseclust.analysis import Prediction
 from sparseclust.cli.terminal import show, show_json
 from sparseclust.datasets.shop import make_shop
 from sparseclust.io.atomic import check_outputs, replacing
-from sparseclust.io.output import check_table_path, write_table
+from sparseclust.io.output import check_report_path, check_table_path, write_table
 from sparseclust.io.table_files import split_sheet
 
 _STDOUT = "-"
@@ -33,6 +33,8 @@ class Outputs:
             raise ValueError("--json and -o - cannot share stdout; write the table to a file.")
         if self.table is not None:
             check_table_path(self.table)
+        if self.report is not None:
+            check_report_path(self.report)
         given = (settings.get(name) for name in ("edges", "nodes", "features", "model"))
         check_outputs(self._paths(), [split_sheet(Path(path))[0] for path in given if path])
 

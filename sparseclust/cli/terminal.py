@@ -34,7 +34,12 @@ class Terse(click.Group):
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
-            raise click.UsageError(error.format_message()) from error
+            message = error.format_message()
+            if "extra argument" in message:
+                message += (
+                    ". A table of nodes goes after --nodes; put a name with spaces in quotes."
+                )
+            raise click.UsageError(message) from error
 
 
 class _Progress(logging.Handler):

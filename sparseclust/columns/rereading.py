@@ -11,6 +11,8 @@ from sparseclust.io.table import name_key, positions_in
 from sparseclust.io.values import ValueReader
 from sparseclust.validation import Matrix
 
+_MAX_ABSENT = 0.05  # of the genes; about so many are dropped as never expressed
+
 
 def read_columns(dataset: Dataset, reader: ValueReader, columns: list[Column]) -> Values:
     """Read the feature columns of an earlier fit from new nodes."""
@@ -19,9 +21,8 @@ def read_columns(dataset: Dataset, reader: ValueReader, columns: list[Column]) -
     positions |= {name: position for position, name in enumerate(table.names)}
     wanted = [column for column in columns if column.is_feature and column.type != "matrix"]
     if absent := [c.name for c in wanted if not {c.name, name_key(c.name)} & positions.keys()]:
-        raise ValueError(
-            f"The model needs the columns {listed(absent)}, which {table.origin} lacks."
-        )
+        fault = f"which {table.origin} lacks" if table.columns else "in a table given as --nodes"
+        raise ValueError(f"The model needs the columns {listed(absent)}, {fault}.")
     for column in wanted:
         position = positions.get(column.name, positions.get(name_key(column.name), 0))
         if column.type in ("category", "text"):
@@ -58,4 +59,14 @@ def _matrix_like(dataset: Dataset, column: Column) -> Matrix:
     places = positions_in(pa.array(names), pa.array(column.levels))
     if (places < 0).all():
         raise ValueError(f"None of the new features ({listed(names, 3)}) was in the fit.")
+    if dataset.is_anndata:  # an absent gene was not measured, where an absent word was not used
+        _check_absent(dataset, sorted({*column.levels} - {*names}), len(column.levels))
     return dataset.matrix @ indicators(places, len(column.levels))
+
+
+def _check_absent(dataset: Dataset, absent: list[str], n_fitted: int) -> None:
+    fault = f"The new nodes lack {len(absent):,} of {n_fitted:,} features ({listed(absent, 3)})"
+    if len(absent) > _MAX_ABSENT * n_fitted:
+        raise ValueError(f"{fault}. Keep those, or fit again on the features that both have.")
+    if absent:
+        dataset.account.notes.append(f"{fault}, which count as zero.")

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from sparseclust.graph.pairs import graph_of_edges
 from sparseclust.io.account import Account, counted, listed, quoted
 from sparseclust.io.files import as_path
+from sparseclust.io.ids import loosely
 from sparseclust.io.options import Reading
 from sparseclust.io.parts import MATRIX, Part
 from sparseclust.io.row_numbers import name_numbered_rows
@@ -41,6 +42,8 @@ class Dataset:
     annotations: tuple[str, ...] = ()  # columns that are features only on request
     is_weighted: bool = False
     is_numbered: bool = False  # whether the ids are mere row numbers
+    is_anndata: bool = False  # whether the graph, if any, is that of an AnnData object
+    is_bipartite: bool = False
 
     def in_order(self, values: Any, blank: Any = np.nan) -> Any:
         """Arrange what was read from the table by node. Numbers move faster than their text."""
@@ -66,7 +69,8 @@ def read_dataset(
     paths = [split_sheet(path)[0].resolve() for path in given]
     dataset = Dataset(ids, _index(ids, parts, positions), account, paths)
     account.n_nodes = len(ids)
-    dataset.is_numbered = parts[0].is_numbered
+    dataset.is_numbered, dataset.is_anndata = parts[0].is_numbered, parts[0].is_anndata
+    dataset.is_bipartite = parts[0].is_bipartite
     for part, places in zip(parts, positions, strict=True):
         _add_graph(dataset, part, places)
         _add_rows(dataset, part, places)
@@ -82,12 +86,14 @@ def check_overlap(dataset: Dataset, is_known: np.ndarray) -> None:
     is_linked = np.diff(dataset.graph.indptr) > 0
     unknown, unlinked = dataset.ids.filter(~is_known), dataset.ids.filter(is_known & ~is_linked)
     dataset.account.unknown_ids = len(unknown)
-    twins = positions_in(_loosely(unknown), _loosely(unlinked))
+    twins = positions_in(loosely(unknown), loosely(unlinked))
     if is_linked.any() and not (is_known & is_linked).any():
+        advice = "Name the right columns with --id-column, --source and --target."
+        if (twins >= 0).mean() > 0.5:
+            advice = "They differ in leading zeros or letter case: export both as the same text."
         raise ValueError(
             f"No id in the edges ({listed(unknown, 3)}) is among the nodes "
-            f"({listed(unlinked, 3)}). Name the right columns with --id-column, --source and "
-            "--target."
+            f"({listed(unlinked, 3)}). {advice}"
         )
     if (has_twin := twins >= 0).any():
         first = int(has_twin.argmax())
@@ -95,10 +101,6 @@ def check_overlap(dataset: Dataset, is_known: np.ndarray) -> None:
             f"{counted(int(has_twin.sum()), 'unknown id')} may be misspelt, such as "
             f"{quoted(unknown[first])} for {quoted(unlinked[twins[first]])}; they stay distinct."
         )
-
-
-def _loosely(ids: pa.Array) -> pa.Array:
-    return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
 
 
 def _unite(parts: list[Part]) -> tuple[pa.Array, list[np.ndarray]]:
@@ -160,7 +162,7 @@ def _add_rows(dataset: Dataset, part: Part, places: np.ndarray) -> None:
         dataset.is_described = (rows >= 0) | earlier
     if part.table is not None and part.table.columns:
         _add_table(dataset, part.table, order)
-        dataset.annotations += tuple(part.table.names) * part.has_annotations
+        dataset.annotations += tuple(part.table.names) * part.is_anndata
     if part.matrix is not None:
         if dataset.matrix is not None:
             raise ValueError("Both nodes and features are matrices; only one of them can be.")

@@ -1,12 +1,13 @@
 """Tables of edges."""
 
-from itertools import combinations
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparseclust.io.account import Account, counted, listed, quoted
+from sparseclust.io.ends import choose_ends, lists_nodes, other_kind
 from sparseclust.io.headers import WEIGHT_NAMES, find_ends
 from sparseclust.io.ids import as_whole, ids_of
 from sparseclust.io.interning import distinct
@@ -15,14 +16,16 @@ from sparseclust.io.parts import Edges, Part, from_adjacency
 from sparseclust.io.table import Table, as_text, positions_in, tidy, to_numpy
 from sparseclust.io.values import ValueReader
 
-_SAMPLE_ROWS = 1000
 _FIRST_TIMESTAMP = 1e8  # seconds since 1970, from 1973 on
 
 
 def read_edge_list(
-    table: Table, node_ids: pa.Array | None, options: Reading, account: Account
+    table: Table, node_ids: pa.Array | None, id_names: list[str], options: Reading, account: Account
 ) -> Part:
-    """Interpret a table, whose header is settled, as one edge a row."""
+    """Interpret a table, whose header is settled, as one edge a row.
+
+    `node_ids` are those known from elsewhere, and `id_names` the columns that they came from.
+    """
     if not len(table):
         if node_ids is None:
             raise ValueError(f"{table.origin} has no edges below its header.")
@@ -36,16 +39,19 @@ def read_edge_list(
             f"{table.place(0)}: an edge list needs two columns, parted by commas, semicolons, "
             "tabs, bars or spaces."
         )
-    if node_ids is None and options.source is None and _lists_nodes(table):
+    if node_ids is None and options.source is None and lists_nodes(table):
         raise ValueError(
             f"{table.origin} has a column of ids and no two that look like the ends of edges. If "
             "it lists nodes, pass it as --nodes (nodes= in Python); else use --source and --target."
         )
     ends = choose_ends(table, node_ids, options, account)
+    if (other := other_kind(table, ends, id_names, options)) is not None:
+        table = _with_prefix(table, other, account)
     ids, codes, are_integers = _intern(table, ends, account)
     sources, targets = codes[: len(table)], codes[len(table) :]
     weights = _read_weights(table, ends, sources, targets, options, account)
     part = Part(table.origin, ids, Edges(sources, targets, weights), lists_nodes=False)
+    part.is_bipartite = other is not None
     _drop_non_edges(part, node_ids, account)
     if are_integers:
         part.own_ids = to_numpy(part.ids.cast(pa.int64()))
@@ -75,49 +81,18 @@ def _as_grid(table: Table, options: Reading, account: Account) -> Part | None:
     return part
 
 
-def choose_ends(
-    table: Table, node_ids: pa.Array | None, options: Reading, account: Account
-) -> tuple[int, int]:
-    """Find the two columns of ids: by name, by what the node table holds, or by position."""
-    if options.source is not None and options.target is not None:
-        return table.find(options.source), table.find(options.target)
-    if ends := find_ends(table.names):
-        return ends
-    # An unnamed column among named ones numbers the rows, as does an edge's own "id".
-    aside = {*table.named([*WEIGHT_NAMES, "id", "edgeid", "index", *[""] * any(table.names)])}
-    order = sorted(range(min(len(table.columns), 50)), key=aside.__contains__)
-    if node_ids is not None and len(order) > 2:
-        samples = {column: tidy(as_text(table.columns[column][:_SAMPLE_ROWS])) for column in order}
-        fits = {
-            i: (positions_in(cells, node_ids) >= 0).mean() > 0.5 for i, cells in samples.items()
-        }
-        order.sort(key=lambda column: not fits[column])
-    elif len(order) > 2 and any(table.names):
-        pairs = combinations(order[:6], 2)
-        order = [*next((pair for pair in pairs if _share_values(table, *pair)), ()), *order]
-    first, second = sorted(order[:2])
-    if len(order) > 2 and (any(table.names) or second > 1):
-        account.notes.append(
-            f"{table.origin}: edges join {quoted(table.label(first))} and "
-            f"{quoted(table.label(second))}; --source and --target name other columns."
-        )
-    return first, second
-
-
-def _lists_nodes(table: Table) -> bool:
-    """Tell whether there is an id column, and beside it no two that share values as ends do."""
-    if not (ids := table.named(["id", "nodeid"])) or find_ends(table.names):
-        return False
-    others = [column for column in range(len(table.columns)) if column not in ids]
-    return len(others) < 2 or not _share_values(table, *others[:2])
-
-
-def _share_values(table: Table, first: int, second: int) -> bool:
-    """Tell whether many of the values of each column are in the other, as with ends of edges."""
-    left, right = (
-        as_text(table.columns[i][: 100 * _SAMPLE_ROWS]).unique() for i in (first, second)
+def _with_prefix(table: Table, column: int, account: Account) -> Table:
+    """Put a column's name before its ids."""
+    written, codes = distinct(as_text(ids_of(table, column)).cast(pa.string()))
+    ids, prefix = as_whole(tidy(written), table.origin, account.notes), table.label(column)
+    named = pc.if_else(pc.equal(ids, ""), "", pc.binary_join_element_wise(prefix, ids, " "))
+    account.notes.append(
+        f"{table.origin}: the two ends are of different kinds, so ids are kept apart as in "
+        f"{quoted(named[0])}; --no-bipartite joins them."
     )
-    return bool((positions_in(left, right) >= 0).sum() > 0.1 * max(len(left), len(right)))
+    columns = [*table.columns]
+    columns[column] = pa.chunked_array([named.take(codes)])
+    return replace(table, columns=columns)
 
 
 def _intern(

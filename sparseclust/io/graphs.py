@@ -1,6 +1,7 @@
 """Graphs that bring their nodes along: other libraries' objects, and files of them."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,13 @@ def read_graph_file(path: Path, options: Reading, notes: list[str]) -> Part:
     if suffix in MATRIX_FORMATS:
         return _from_members(origin, read_members(path, "graph"), first=int(suffix == ".mtx"))
     if suffix == ".h5ad":
+        if find_spec("anndata") is None:
+            raise ModuleNotFoundError(f"Reading {path} needs anndata: run pip install anndata.")
         import anndata
 
         with reading(path, "AnnData"):
             cells = anndata.read_h5ad(path)
-        return _from_anndata(origin, cells)
+        return _from_anndata(origin, cells, notes)
     import networkx as nx
 
     with reading(path, suffix[1:].upper()):
@@ -55,7 +58,7 @@ def read_graph_object(graph: Any, options: Reading, notes: list[str]) -> Part:
     """Read a matrix, an array of pairs, or an object of networkx, igraph, PyGSP, PyG or AnnData."""
     origin = "the graph"
     if is_anndata(graph):
-        return _from_anndata("the AnnData object", graph)
+        return _from_anndata("the AnnData object", graph, notes)
     if hasattr(graph, "get_edgelist"):
         return _from_igraph(origin, graph, options)
     if hasattr(graph, "edge_index"):
@@ -176,19 +179,19 @@ def _from_igraph(origin: str, graph: Any, options: Reading) -> Part:
     return _from_objects(origin, list(ids), nodes, graph.get_edgelist(), edges, options)
 
 
-def _from_anndata(origin: str, cells: Any) -> Part:
+def _from_anndata(origin: str, cells: Any, notes: list[str]) -> Part:
     """Take `X` as features, and as the graph the tissue's layout or else a neighbour graph."""
     members = {"ids": cells.obs_names.to_numpy(), "feature_names": cells.var_names.to_numpy(str)}
     if cells.X is None:
         raise ValueError(f"{origin} has no X to cluster.")
-    members["features"] = cells.X[:] if cells.isbacked else cells.X
-    if "spatial" in cells.obsm:
-        members["coordinates"] = np.asarray(cells.obsm["spatial"])
-    name = "spatial_connectivities" if "spatial" in cells.obsm else "connectivities"
-    if name in cells.obsp:
+    members["features"] = cells.to_memory().X if cells.isbacked else cells.X
+    if places := [key for key in ("spatial", "X_spatial") if key in cells.obsm]:
+        members["coordinates"] = np.asarray(cells.obsm[places[0]])
+    if (name := "spatial_connectivities" if places else "connectivities") in cells.obsp:
         members["graph"] = cells.obsp[name]
+        notes.append(f'{origin}: its graph is obsp["{name}"].')
     part = _from_members(origin, members)
     if cells.obs.shape[1]:
         part.table = from_frame(cells.obs.reset_index(drop=True), origin)
-    part.has_annotations = True
+    part.is_anndata = True
     return part

@@ -49,6 +49,11 @@ def find_ends(names: list[str]) -> tuple[int, int] | None:
     return None
 
 
+def is_named_like_ids(name: str) -> bool:
+    """Recognise names such as ``Customer ID``, ``paper_id`` and ``userId``."""
+    return name.lower().endswith(("_id", " id")) or name.endswith(("Id", "ID"))
+
+
 def settle_header(
     table: Table, role: str, known_ids: pa.Array | None, options: Reading, notes: list[str]
 ) -> Table:

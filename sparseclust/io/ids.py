@@ -41,5 +41,10 @@ def as_whole(ids: pa.Array, origin: str, notes: list[str]) -> pa.Array:
     return pc.if_else(has_point, as_text(pc.if_else(has_point, ids, None).cast(pa.float64())), ids)
 
 
+def loosely(ids: pa.Array) -> pa.Array:
+    """Drop what exports change about an id: letter case, and leading zeros."""
+    return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
+
+
 def _all_match(text: pa.Array, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())

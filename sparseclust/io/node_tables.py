@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparseclust.io.account import Account, counted, quoted
-from sparseclust.io.headers import ID_NAMES
-from sparseclust.io.ids import as_whole, ids_of
+from sparseclust.io.headers import ID_NAMES, is_named_like_ids
+from sparseclust.io.ids import as_whole, ids_of, loosely
 from sparseclust.io.interning import distinct
 from sparseclust.io.options import Reading
 from sparseclust.io.parts import Part, numbered
@@ -40,7 +40,7 @@ def read_node_table(
         _note_rows_without_id(table.take(np.flatnonzero(is_blank)), account)
         table, ids = table.take(np.flatnonzero(~is_blank)), ids.filter(~is_blank)
     _refuse_repeats(table, ids)
-    part = Part(table.origin, ids, table=_others(table, column))
+    part = Part(table.origin, ids, table=_others(table, column), id_name=table.names[column])
     if pa.types.is_integer(cells.type):
         part.own_ids = to_numpy(ids.cast(cells.type))
     return part
@@ -77,11 +77,18 @@ def _choose_id_column(table: Table, linked_ids: pa.Array | None, options: Readin
         if column in table.named(ID_NAMES[:5]) or _could_be_ids(table, column)
     )
     if linked_ids is None or not len(linked_ids):
-        return next((i for i in candidates if i in named or _leads(table, i)), None)
+        trusted = [i for i in candidates if i in named or _leads(table, i)]
+        # Names may differ by chance, so "Customer ID" in the first column goes before them.
+        if 0 in trusted and is_named_like_ids(table.names[0]) and not table.named(ID_NAMES[:5]):
+            return 0
+        return next(iter(trusted), None)
+    linked_ids = loosely(
+        linked_ids
+    ).unique()  # so that ids which lost their zeros are not passed over
     best, best_share = None, 0.0
     for column in candidates:
         ids = as_whole(tidy(as_text(table.columns[column])).combine_chunks(), table.origin, [])
-        share = (positions_in(ids, linked_ids) >= 0).sum() / len(linked_ids)
+        share = (positions_in(loosely(ids), linked_ids) >= 0).sum() / len(linked_ids)
         if column not in named and column and share <= 0.5 and _are_numbers(ids):
             continue  # any column of whole numbers meets some ids by chance
         if share > 1.5 * best_share or (best is None and column in named):  # names break near ties
@@ -109,8 +116,7 @@ def _could_be_ids(table: Table, column: int) -> bool:
 
 def _leads(table: Table, column: int) -> bool:
     """With no edges to go by, trust only a first column of words, or one named like ids."""
-    label = table.label(column)
-    if label.lower().endswith(("_id", " id")) or label.endswith(("Id", "ID")):
+    if is_named_like_ids(table.label(column)):
         return True
     text = as_text(table.columns[column][:_SAMPLE_ROWS])
     is_worded = pc.all(pc.match_substring_regex(text, r"^[^\d.+-]|\pL\pL")).as_py()

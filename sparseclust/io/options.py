@@ -17,6 +17,7 @@ class Reading:
     decimal: str | None = None
     dates: str | None = None
     encoding: str | None = None
+    bipartite: bool | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:

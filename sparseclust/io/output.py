@@ -21,6 +21,12 @@ def check_table_path(path: PathLike) -> None:
         raise ValueError(f"Cannot write {path}: its name must end in {', '.join(_SUFFIXES)}.")
 
 
+def check_report_path(path: PathLike) -> None:
+    """Refuse a name that promises a document of another format."""
+    if Path(path).suffix.lower() in (".pdf", ".docx", ".pptx", ".xlsx", ".png"):
+        raise ValueError(f"Cannot write {path}: the report is HTML, which a browser can print.")
+
+
 def write_table(frame: pd.DataFrame, target: Path | BinaryIO) -> None:
     """Write a result to a stream as CSV, or to a path as its suffix says. Parquet is verbatim."""
     if frame["id"].dtype == object:  # such as the tuples of networkx

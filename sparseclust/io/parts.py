@@ -36,7 +36,9 @@ class Part:
     own_ids: np.ndarray | None = None  # the user's objects, if the ids were not text
     is_ordered: bool = False  # the rows of a matrix keep their order
     lists_nodes: bool = True  # an edge list only mentions them
-    has_annotations: bool = False  # its table may hold earlier labels, which are no features
+    id_name: str = ""  # of the column that held the ids
+    is_bipartite: bool = False  # the ids of one end of the edges were given a prefix
+    is_anndata: bool = False  # its ids recur in other samples, and its table holds no features
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -53,5 +53,6 @@ def _number_like(part: Part, edges: Part, account: Account) -> None:
     strangers = edges.ids.filter(positions_in(edges.ids, part.ids) < 0)
     raise ValueError(
         f"The edges name {listed(strangers, 3)}, but {part.origin} has no column of such ids, nor "
-        f"are they numbers of its {counted(len(part), 'row')}. Do the files belong together?"
+        f"are they numbers of its {counted(len(part), 'row')}. Do the files belong together, and "
+        "is the first one the edges?"
     )

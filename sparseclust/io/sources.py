@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from sparseclust.io.account import Account
-from sparseclust.io.edge_lists import choose_ends, read_edge_list
+from sparseclust.io.edge_lists import read_edge_list
+from sparseclust.io.ends import choose_ends
 from sparseclust.io.files import as_path, check_readable, format_of
 from sparseclust.io.frames import is_frame
 from sparseclust.io.graphs import GRAPH_FORMATS, is_anndata, read_graph_file, read_graph_object
@@ -51,7 +52,7 @@ def read_parts(
         lists += [] if old_ids is None else [old_ids]
         known = pa.concat_arrays(lists) if lists else None
         table = settle_header(graph, "edges", known, options, account.notes)
-        graph = read_edge_list(table, known, options, account)
+        graph = read_edge_list(table, known, [part.id_name for part in described], options, account)
     return described if graph is None else [graph, *described]
 
 
@@ -99,6 +100,9 @@ def _read_nodes(
         if format_of(path) == ".json":
             return read_lists(path, options)
         return from_features(str(path), read_members(path, "features")["features"])
+    if path is not None and format_of(path) == ".h5ad":
+        check_readable(path)
+        return replace(read_graph_file(path, options, account.notes), edges=None)
     if path is not None or is_frame(source):
         table = read_table(source, role, options, account.notes)
         table = settle_header(table, role, linked, options, account.notes)

@@ -1,5 +1,6 @@
 """Numbers and dates, as people write them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,11 @@ _DRESSED = (  # "(1 234,5)", "$-12", "12.5 kg", "7-"
 _PLAIN = r"^(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
 _GROUPED = r"^[1-9]\d{{0,2}}(?:{0}\d{{2,3}})*{0}\d{{3}}(?:{1}\d*)?$"
 _AMBIGUOUS = r"^[1-9]\d{0,2}[.,]\d{3}$"
-_DATE = r"^(?:\d{4}-\d\d$|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b|\d{4}-\d\d-\d\dT)"
+DATE = r"^(?:\d{4}-\d\d$|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b|\d{4}-\d\d-\d\dT)"
 _NAMED_DATE = r"^(?:\d\d?[- ][A-Za-z]{3,9}\.?[- ,]+\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})\b"
+_ACCOUNTING_ZERO = r"^(?:\p{Sc} *-|- *\p{Sc})$"
+_BIRTH = re.compile(r"birth|born|\bdob\b", re.IGNORECASE)
+_CENTURY = 36_525  # days
 _MIN_SHARE = 0.8  # of the filled cells of a column, for the others to be slips
 _SAMPLE = 2000
 
@@ -38,10 +42,16 @@ def is_blank(text: Any, *, among_numbers: bool = False) -> Any:
 
 
 class ValueReader:
-    """Reads the columns of one table, in which all numbers and dates follow one convention."""
+    """Reads the columns of one table.
 
-    def __init__(self, table: Table, options: Reading, notes: list[str]) -> None:
-        self.table, self.notes = table, notes
+    `habits` holds the decimal mark or the order of dates that each column has shown, by name. Those
+    of an earlier table settle what a few new rows leave open.
+    """
+
+    def __init__(
+        self, table: Table, options: Reading, notes: list[str], habits: dict[str, str] | None = None
+    ) -> None:
+        self.table, self.notes, self.habits = table, notes, dict(habits or {})
         self.decimal, self.order = options.decimal, options.dates
 
     def numbers(self, column: int, *, insist: bool = False) -> np.ndarray | None:
@@ -72,7 +82,7 @@ class ValueReader:
         cells = self.table.columns[column]
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             return _to_days(pd.to_datetime(cells.to_pandas(date_as_object=False), utc=True))
-        if not (insist or self._mostly(cells, f"{_DATE}|{_NAMED_DATE}")):
+        if not (insist or self._mostly(cells, f"{DATE}|{_NAMED_DATE}")):
             return None
         text, codes = self._distinct(cells)
         written = self._year_first(text, column, codes).to_pandas()
@@ -82,9 +92,10 @@ class ValueReader:
         if others.any():  # month names, or AM and PM
             dates = pd.to_datetime(written[others], format="mixed", errors="coerce", utc=True)
             values[others] = _to_days(dates)
-        return (
-            values[codes] if self._accept(column, text, codes, values, "a date", insist) else None
-        )
+        if _BIRTH.search(self.table.label(column)):  # whose year of two digits is in the past
+            values = values - _CENTURY * (values > np.datetime64("today").astype(np.int64))
+        is_date = self._accept(column, text, codes, values, "a date", insist)
+        return values[codes] if is_date else None
 
     def _cast(self, cells: Cells) -> np.ndarray | None:
         """Convert at full speed where there is nothing to interpret."""
@@ -137,7 +148,7 @@ class ValueReader:
     def _decimal_mark(self, digits: pa.Array, column: int, codes: np.ndarray) -> str:
         """Let the column settle its decimal mark, or else the rest of the table."""
         is_open = to_numpy(pc.match_substring_regex(digits, _AMBIGUOUS))
-        if mark := self.decimal or _evident_mark([digits]):
+        if mark := self.decimal or self._habit(column, _evident_mark([digits])):
             return mark
         if not is_open.any():
             return "."
@@ -161,7 +172,7 @@ class ValueReader:
         if parts.null_count == len(text):
             return text
         first, second = (to_numpy(pc.struct_field(parts, i).cast(pa.float64())) for i in (0, 1))
-        order = self.order or _evident_order(first, second)
+        order = self.order or self._habit(column, _evident_order(first, second))
         if order is None and (is_open := np.nan_to_num(first - second) != 0).any():
             raise ValueError(
                 f"{self._place(column, is_open[codes])}: "
@@ -174,6 +185,12 @@ class ValueReader:
         )
         text = pc.replace_substring_regex(text, r"^([0-4]\d-\d)", r"20\1")  # as spreadsheets do
         return pc.replace_substring_regex(text, r"^([5-9]\d-\d)", r"19\1")
+
+    def _habit(self, column: int, evident: str | None) -> str | None:
+        """Note what a column shows, or else recall it."""
+        if evident:
+            self.habits[self.table.label(column)] = evident
+        return self.habits.get(self.table.label(column))
 
     def _accept(
         self, column: int, text: Any, codes: np.ndarray, values: np.ndarray, kind: str, insist: bool
@@ -204,8 +221,9 @@ class ValueReader:
 
 
 def _standard(text: Any) -> Any:
-    """Replace full-width digits, narrow spaces and the typographic minus."""
-    return tidy(pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-"))
+    """Replace full-width digits, narrow spaces, the typographic minus, and "$ -" for zero."""
+    text = tidy(pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-"))
+    return pc.replace_substring_regex(text, _ACCOUNTING_ZERO, "0")
 
 
 def _evident_mark(columns: list[Any]) -> str | None:

@@ -125,4 +125,6 @@ def _draw_counts(ax: Axes, estimator: Any) -> None:
     names, stabilities = [str(one.n_clusters) for one in counts], [one.stability for one in counts]
     ax.bar_label(ax.bar(names, stabilities, 0.6, color=colors), fmt="%.2f", size=9, color=INK)
     ax.set_ylim(0, 1.1)
-    label_chart(ax, "The best numbers of clusters", "clusters", "stability under resampling")
+    label_chart(
+        ax, "Counts that fit well, and how stable each is", "clusters", "stability under resampling"
+    )
