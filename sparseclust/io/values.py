@@ -93,7 +93,9 @@ class ValueReader:
             dates = pd.to_datetime(written[others], format="mixed", errors="coerce", utc=True)
             values[others] = _to_days(dates)
         if _BIRTH.search(self.table.label(column)):  # whose year of two digits is in the past
-            values = values - _CENTURY * (values > np.datetime64("today").astype(np.int64))
+            is_short = ~to_numpy(pc.match_substring_regex(text, r"\d{4}"))
+            is_future = values > np.datetime64("today").astype(np.int64)
+            values = values - _CENTURY * (is_short & is_future)
         is_date = self._accept(column, text, codes, values, "a date", insist)
         return values[codes] if is_date else None
 
