@@ -82,9 +82,7 @@ def _choose_id_column(table: Table, linked_ids: pa.Array | None, options: Readin
         if 0 in trusted and is_named_like_ids(table.names[0]) and not table.named(ID_NAMES[:5]):
             return 0
         return next(iter(trusted), None)
-    linked_ids = loosely(
-        linked_ids
-    ).unique()  # so that ids which lost their zeros are not passed over
+    linked_ids = loosely(linked_ids).unique()  # or ids that lost their zeros would be passed over
     best, best_share = None, 0.0
     for column in candidates:
         ids = as_whole(tidy(as_text(table.columns[column])).combine_chunks(), table.origin, [])
