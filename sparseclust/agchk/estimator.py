@@ -166,7 +166,8 @@ class AGCHK(GraphClusterer):
             rng=rng,
         )
         sample = sample_if_large(features.shape[0], self.n_clusters, rng) if first < last else None
-        tried = (pair for pair in zip(orders, blocks, strict=False) if pair[0] >= first)
+        numbered = zip(orders, blocks, strict=False)
+        tried = ((order, block) for order, block in numbered if order >= first)
         chosen, scores = choose_order(backend, tried, cluster, sample)
 
         self.order_, self._axes = chosen.order, chosen.axes
