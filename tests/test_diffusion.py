@@ -91,6 +91,12 @@ def test_very_uneven_clusters(proportions):
     assert accuracy(classes, fit(graph, features, len(proportions)).labels_) > 0.98
 
 
+def test_weak_graph_parts_clusters_that_strong_features_confuse(rng):
+    graph, noise, classes = planted(3000, 8, homophily=0.4, n_features=16, separation=0)
+    by_pairs = noise + rng.normal(size=(4, 16))[classes // 2]
+    assert accuracy(classes, fit(graph, by_pairs, 8).labels_) > 0.97
+
+
 def test_one_useful_column_among_large_noise(rng):
     classes = np.arange(400) % 2
     features = rng.normal(size=(400, 4)) * [1e6, 0.02, 1e3, 1]

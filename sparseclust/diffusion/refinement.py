@@ -14,6 +14,7 @@ _CALIBRATION_ROWS = 2048
 _MAX_TRUST = 2.0
 _STEP = 0.8  # a full step would make bipartite pieces swing
 _MAX_OWN_SHARE = 0.5  # of a message; more would lose what comes from afar
+_TWINS = 0.3  # clusters that features confuse to within this of a coin toss lower that share
 _SETTLED = 1e-3  # share of the memberships that still moves in a step
 
 
@@ -167,7 +168,7 @@ def _step(
         )
     neighbor_odds, own_share = None, 0.0
     if graph is not None:
-        own_share = min(share_told(backend.cross(memberships, by_features)), _MAX_OWN_SHARE)
+        own_share = _own_share(backend.cross(memberships, by_features))
         mix = partial(message, own_share=own_share)
         neighbor_odds = hear(graph, backend.map_rows(mix, by_features, memberships))
 
@@ -182,6 +183,17 @@ def _step(
     moved = backend.sum_rows(lambda old, new: abs(new - old).sum(), memberships, updated)
     is_settled = bool(moved < 2 * _STEP * _SETTLED * len(memberships))
     return Beliefs(updated, by_features, neighbor_odds, log_priors, rules, own_share, is_settled)
+
+
+def _own_share(table: np.ndarray) -> float:
+    """Give features their share of a message, from a table of clusters against their guesses.
+
+    If they cannot tell two clusters apart, they would dilute all that does, until the two blend.
+    """
+    confusions = np.sqrt(table * table.T / (np.outer(table.diagonal(), table.diagonal()) + 1e-30))
+    np.fill_diagonal(confusions, 0)
+    distinctness = np.clip((1 - confusions.max()) / _TWINS, 0, 1)
+    return float(min(share_told(table), _MAX_OWN_SHARE) * distinctness)
 
 
 def _formed(backend: Backend, block: Unformed) -> Array:

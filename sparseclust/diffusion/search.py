@@ -27,6 +27,7 @@ NO_GAIN = 0.003  # nats; a candidate below this has predicted nothing
 
 _NEAR_BEST = 0.92  # share of the best score that a candidate needs to be merged
 _NEAR_FEATURES = 0.6  # the like for its gain on features
+_FINER_FEATURES, _FINER_EDGES = 0.7, 1.1  # of the gains of the best
 _MAX_MERGED = 8
 _PATIENCE = 2  # scales without a rise, after which more diffusion is not tried
 _RISE, _FALL = 1.01, 0.8  # of the best score so far; a fall ends the ladder at once
@@ -93,7 +94,23 @@ def shortlist(ranked: list[Candidate], is_large: bool) -> list[Candidate]:
     whitened = [one for one in ranked if view_named(one.view).whitening == 1]
     if is_large and set(whitened) & set(near):
         near = [one for one in whitened if _is_near(one, whitened[0])]
-    return near[:_MAX_MERGED]
+    return near[:_MAX_MERGED] + [one for one in _finer(ranked) if one not in near[:_MAX_MERGED]]
+
+
+def _finer(ranked: list[Candidate]) -> list[Candidate]:
+    """Find a graph view that nearly matches the best on features, and far outdoes it on edges.
+
+    The features then tell only groups of clusters, and the edges tell those apart.
+    """
+    best = ranked[0]
+    finer = [
+        one
+        for one in ranked
+        if not view_named(one.view).uses_features
+        and one.feature_gain > _FINER_FEATURES * best.feature_gain
+        and one.edge_gain > _FINER_EDGES * best.edge_gain + _CONFIRMED
+    ]
+    return finer[:1]
 
 
 def _is_near(one: Candidate, best: Candidate) -> bool:
