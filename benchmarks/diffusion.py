@@ -89,8 +89,8 @@ def without_views(*names):
 
 
 ABLATIONS = {
-    "The search (covarying features at scale 1)": {
-        "search.VIEWS": [VIEWS[1]._replace(scales=(1,))]
+    "The search (correlated features at scale 1)": {
+        "search.VIEWS": [VIEWS[2]._replace(scales=(1,))]
     },
     "The plain features view": without_views("features"),
     "The covarying view": without_views("covarying features"),
