@@ -83,9 +83,10 @@ class RelaxedKMeans(GraphClusterer):
         return self.beta > 0
 
     def _peak_numbers(self, features: Features, n_edges: int) -> int:
-        n_blocks = 12 if self.beta else 3  # the eigensolver keeps several
-        blocks = features.shape[0] * n_blocks * (self.n_clusters + 8)
-        return blocks + 2 * stored_entries(features) + (2 * n_edges if self.beta else 0)
+        (n_nodes, n_columns), entries = features.shape, 2 * stored_entries(features)
+        if self.beta:  # the eigensolver keeps several blocks
+            return 12 * n_nodes * (self.n_clusters + 8) + entries + 2 * n_edges
+        return 3 * n_nodes * (min(self.n_clusters, n_columns) + 8) + entries
 
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator

@@ -93,6 +93,17 @@ def test_fit_that_cannot_fit_is_refused_with_its_size(model, monkeypatch):
         clone(model).set_params(n_clusters=20).fit(features, adjacency=cycle(1_000_000))
 
 
+def test_full_search_that_cannot_fit_is_refused_before_it_runs(monkeypatch):
+    monkeypatch.setattr("sparseclust.backends.base._SMALL_BYTES", 0)
+    monkeypatch.setattr(Backend, "available_memory", lambda _: 4 * 10_000 * 200)
+    model = DiffusionClustering(5, random_state=0)
+    A, X, classes = make_planted_graph(10_000, 5, n_features=16, homophily=0.8, random_state=0)
+    assert accuracy(classes, model.fit_predict(X, adjacency=A)) > 0.99
+    A, X, _ = make_planted_graph(10_000, 5, n_features=16, degree=3, random_state=0)
+    with pytest.raises(MemoryError, match="full search of 10,000 nodes needs about"):
+        model.fit(X, adjacency=A)
+
+
 def test_densifying_a_huge_sparse_matrix_is_refused():
     huge = sparse.eye_array(2_000_000, format="csr")
     with pytest.raises(MemoryError, match="needs about"):

@@ -29,6 +29,7 @@ _NEAR_BEST = 0.92  # share of the best score that a candidate needs to be merged
 _NEAR_FEATURES = 0.6  # the like for its gain on features
 _FINER_FEATURES, _FINER_EDGES = 0.7, 1.1  # of the gains of the best
 _MAX_MERGED = 8
+_LEAST_ROOM = 256  # numbers a node, for four blocks of a view
 _PATIENCE = 2  # scales without a rise, after which more diffusion is not tried
 _RISE, _FALL = 1.01, 0.8  # of the best score so far; a fall ends the ladder at once
 _FREE_EDGES = 0.5  # of the gain on features
@@ -59,7 +60,10 @@ def search(
     """Score each view at rising scales; best first."""
     problem = holdouts[0].problem
     candidates: list[Candidate] = []
-    for view in track(_in_order(problem.is_large), "DiffusionClustering", progress):
+    views = _in_order(problem.is_large)
+    for view in track(views, "DiffusionClustering", progress):
+        if view is views[1]:
+            _check_room_to_go_on(problem, width)
         best = max(candidates, key=lambda candidate: candidate.score, default=None)
         if _is_worth_trying(view, problem, best, n_clusters):
             candidates += _score_view(holdouts, view, n_clusters, width, lean, rng)
@@ -68,6 +72,13 @@ def search(
     # Where nothing is predicted, the plainest candidate is first.
     candidates.sort(key=lambda candidate: VIEWS.index(view_named(candidate.view)))
     return sorted(candidates, key=lambda candidate: -max(candidate.score, NO_GAIN))
+
+
+def _check_room_to_go_on(problem: Problem, width: int) -> None:
+    """Refuse a full search that cannot be finished; a fit's first estimate is for a single view."""
+    n_nodes = problem.network.graph.shape[0]
+    task = f"With no distinct clusters at first sight, the full search of {n_nodes:,} nodes"
+    problem.backend.check_memory(task, n_nodes * max(5 * width, _LEAST_ROOM))
 
 
 def _in_order(is_large: bool) -> list[View]:
