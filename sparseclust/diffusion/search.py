@@ -60,9 +60,9 @@ def search(
     """Score each view at rising scales; best first."""
     problem = holdouts[0].problem
     candidates: list[Candidate] = []
-    views = _in_order(problem.is_large)
-    for view in track(views, "DiffusionClustering", progress):
-        if view is views[1]:
+    views = track(_in_order(problem.is_large), "DiffusionClustering", progress)
+    for n_passed, view in enumerate(views):
+        if n_passed == 1:
             _check_room_to_go_on(problem, width)
         best = max(candidates, key=lambda candidate: candidate.score, default=None)
         if _is_worth_trying(view, problem, best, n_clusters):
