@@ -230,6 +230,8 @@ def main():
     if "start_up" in options.parts:
         options.parts.remove("start_up")
         time_start_up()
+    if not options.parts:
+        return
     graphs = [datasets.make_planted_graph(n, K, random_state=7, **SHAPE) for n in options.nodes]
     titles = (title for n in options.nodes for title in (f"{n:,} nodes, s", "Ratio"))
     print_header("Call", "Against", *titles)
