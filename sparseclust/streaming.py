@@ -13,6 +13,7 @@ from sparseclust.features import find_unit, remove_unit, to_dense
 from sparseclust.validation import Matrix, check_finite, check_matrix, check_shape, float_type
 
 _SPARSE_SHARE = 0.25  # with fewer non-zeros, sparse products beat dense ones
+_FETCH_CELLS = 1 << 21
 
 
 class Profile(NamedTuple):
@@ -161,10 +162,15 @@ def select_columns(features: Features, columns: np.ndarray) -> Features:
 
 
 def select_rows(features: Features, nodes: np.ndarray) -> Features:
-    """Fetch a few rows."""
-    if isinstance(features, DenseFeatures):
-        return as_dense(features.backend, features.rows[nodes])
-    return features[nodes]
+    """Fetch a few rows, in parts and in stored order, so that only the kept columns are held."""
+    if not isinstance(features, DenseFeatures):
+        return features[nodes]
+    rows = features.rows
+    fetched = np.empty((len(nodes), rows.n_columns), rows.dtype)
+    n_parts = len(nodes) * rows.source.shape[1] // _FETCH_CELLS + 1
+    for part in np.array_split(np.argsort(nodes), min(n_parts, len(nodes))):
+        fetched[part] = rows[nodes[part]]
+    return as_dense(features.backend, fetched)
 
 
 def _profile(rows: np.ndarray) -> Profile:

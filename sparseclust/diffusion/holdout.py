@@ -85,11 +85,12 @@ def make_holdouts(
     if features is None or len(columns) < 2:
         return [Holdout(network, features, None, sample, rng) for _ in range(n_splits)]
     shuffled, n_folds = rng.permutation(columns), min(_N_FOLDS, len(columns))
-    sample_rows, holdouts = select_rows(features, sample), []
+    holdouts = []
     for split in range(n_splits):
         hidden = np.sort(shuffled[split % n_folds :: n_folds])
         seen = select_columns(features, np.setdiff1d(columns, hidden))
-        holdouts.append(Holdout(network, seen, select_columns(sample_rows, hidden), sample, rng))
+        unseen = select_rows(select_columns(features, hidden), sample)
+        holdouts.append(Holdout(network, seen, unseen, sample, rng))
     return holdouts
 
 
