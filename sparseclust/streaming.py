@@ -161,15 +161,14 @@ def select_columns(features: Features, columns: np.ndarray) -> Features:
     return features[:, columns]
 
 
-def select_rows(features: Features, nodes: np.ndarray) -> Features:
-    """Fetch a few rows, in parts and in stored order, so that only the kept columns are held."""
+def select_cells(features: Features, nodes: np.ndarray, columns: np.ndarray) -> Features:
+    """Fetch some columns of a few rows; dense ones in parts, so that no other column is held."""
     if not isinstance(features, DenseFeatures):
-        return features[nodes]
-    rows = features.rows
-    fetched = np.empty((len(nodes), rows.n_columns), rows.dtype)
-    n_parts = len(nodes) * rows.source.shape[1] // _FETCH_CELLS + 1
+        return features[nodes][:, columns]
+    fetched = np.empty((len(nodes), len(columns)), features.rows.dtype)
+    n_parts = len(nodes) * features.shape[1] // _FETCH_CELLS + 1
     for part in np.array_split(np.argsort(nodes), min(n_parts, len(nodes))):
-        fetched[part] = rows[nodes[part]]
+        fetched[part] = features.rows[nodes[part]].take(columns, axis=1)
     return as_dense(features.backend, fetched)
 
 

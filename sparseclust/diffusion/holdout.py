@@ -13,7 +13,7 @@ from sparseclust.diffusion.network import Network
 from sparseclust.diffusion.problem import Problem
 from sparseclust.diffusion.refinement import Witness, log_shares, one_hot, weigh_evidence
 from sparseclust.features import with_values
-from sparseclust.streaming import Features, select_columns, select_rows
+from sparseclust.streaming import Features, select_cells, select_columns
 
 _N_FOLDS = 4  # one of which is the hidden columns
 _HIDDEN_EDGE_SHARE = 0.15
@@ -89,8 +89,7 @@ def make_holdouts(
     for split in range(n_splits):
         hidden = np.sort(shuffled[split % n_folds :: n_folds])
         seen = select_columns(features, np.setdiff1d(columns, hidden))
-        unseen = select_rows(select_columns(features, hidden), sample)
-        holdouts.append(Holdout(network, seen, unseen, sample, rng))
+        holdouts.append(Holdout(network, seen, select_cells(features, sample, hidden), sample, rng))
     return holdouts
 
 
