@@ -21,6 +21,8 @@ from sparseclust.validation import Matrix
 
 MAX_WIDTH = 32
 _MIN_SERIES = 8
+# Of very many texts a sample shows the topics, and more iterations make up for its noise.
+_N_TEXTS, _N_SAMPLE_ITERATIONS = 150_000, 6
 _MAX_NUMBER_BLOCKS = 100  # more are a matrix whose columns have names
 
 
@@ -80,6 +82,11 @@ class Block:
         if self.type == "category" and is_narrow:
             return self, self._encode(backend, matrix)
         block = replace(self, unit=find_unit(matrix))
+        if self.type == "text" and len(filled := np.flatnonzero(has_values(matrix))) > 2 * _N_TEXTS:
+            sample = block._read(backend, matrix[rng.choice(filled, _N_TEXTS, replace=False)])
+            reduction, _ = Reduction.fit(backend, sample, MAX_WIDTH, rng, _N_SAMPLE_ITERATIONS)
+            block = replace(block, map=reduction)
+            return block, block._encode(backend, matrix)
         features = choose_layout(backend, block._read(backend, matrix))
         reduction, rows = Reduction.fit(backend, features, MAX_WIDTH, rng)
         return replace(block, map=reduction), _with_blanks(rows, matrix)

@@ -7,11 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from sparseclust.backends import Backend, open_backend
+from sparseclust.backends.threads import block_ranges
 from sparseclust.columns.blocks import Block, Genes, find_blocks
 from sparseclust.columns.column import Column, Values
 from sparseclust.features.imputation import fill_from_neighbors, fill_with_means, has_values
 from sparseclust.features.scaling import LogNormalizer
 from sparseclust.features.streaming import Scaled
+from sparseclust.io.table import map_parts
 from sparseclust.validation import Matrix
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 1 << 24
@@ -80,7 +82,7 @@ class Encoder:
             radius = float(np.square(sample).mean(axis=0, dtype=np.float64) @ factors**2) ** 0.5
             loadings = diags_array(factors, format="csr", dtype=np.float32)
             encoder = cls(columns, blocks, allows_nan, center, loadings, radius)
-            return encoder, encoder._combine(backend, rows, graph)
+            return encoder, encoder._combine(rows, graph)
 
     def transform(self, values: Values, graph: csr_array | None) -> Matrix | None:
         """Encode nodes, whose `graph` fills in their blanks."""
@@ -91,7 +93,7 @@ class Encoder:
             return matrix if self.allows_nan else fill_with_means(matrix)
         with open_backend() as backend:
             rows = np.hstack([block.transform(backend, values) for block in self.blocks])
-            return self._combine(backend, rows, graph)
+        return self._combine(rows, graph)
 
     @property
     def gene_scaler(self) -> LogNormalizer | None:
@@ -99,11 +101,18 @@ class Encoder:
         scalers = (getattr(block.map, "scaler", None) for block in self.blocks)
         return next((scaler for scaler in scalers if isinstance(scaler, LogNormalizer)), None)
 
-    def _combine(self, backend: Backend, rows: np.ndarray, graph: csr_array | None) -> np.ndarray:
-        is_blank = ~has_values(rows)
+    def _combine(self, rows: np.ndarray, graph: csr_array | None) -> np.ndarray:
+        """Turn the blocks' coordinates into features, in place."""
         rows -= self.center
-        fill_from_neighbors(rows, graph)
-        rows = backend.map_rows(lambda part: np.ascontiguousarray(part @ self.loadings), rows)
+        is_blank = np.zeros(len(rows), bool)
+        if np.isnan(rows.min(initial=0)):
+            is_blank = ~has_values(rows)
+            fill_from_neighbors(rows, graph)
+
+        def load(span: tuple[int, int]) -> None:
+            rows[slice(*span)] = rows[slice(*span)] @ self.loadings
+
+        map_parts(load, block_ranges((rows,)), len(rows))
         if self.allows_nan:  # so that the estimator knows how little it knows of these
             rows[is_blank] = np.nan
         return for_estimator(rows, self.allows_nan, self.radius)

@@ -5,23 +5,18 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparseclust.backends import threads
 from sparseclust.columns.column import TYPES, Column, Values
-from sparseclust.columns.text import (
-    UNSPACED,
-    categories_of,
-    count_categories,
-    count_words,
-)
+from sparseclust.columns.text import UNSPACED, count_categories, count_words, values_of
 from sparseclust.features.imputation import has_values
 from sparseclust.features.kinds import count_columns
 from sparseclust.io.account import counted, listed, quoted, written
 from sparseclust.io.dataset import Dataset
 from sparseclust.io.parts import MATRIX
-from sparseclust.io.table import Cells, is_text, to_numpy
+from sparseclust.io.table import Cells, is_text, map_parts, to_numpy
 from sparseclust.io.tables.values import ValueReader, read_vectors
 from sparseclust.validation import Matrix
 
@@ -29,7 +24,6 @@ _CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|uuid|index|code|zip|zipcode|postcode|phone)$|^unnamed: 0$)|[a-z](Id|ID)$"
 )
 _MAX_PLAIN_CATEGORIES = 50
-_MIN_THREADED_ROWS = 50_000
 _SAMPLE = 2000
 _COUNTED_ROWS = 20_000
 _ALL_ZERO = "zero in every row"
@@ -48,11 +42,15 @@ def infer_columns(
 ) -> tuple[list[Column], Values]:
     """Read each column as its entry in `types` says, or else as it looks."""
     names, n_notes = dataset.table.names, len(reader.notes)
-    guesses = threads.run(
+    # A large column, begun last, would leave the other threads idle.
+    megabytes = np.array([cells.get_total_buffer_size() >> 20 for cells in dataset.table.columns])
+    order = np.argsort(-megabytes, kind="stable").tolist()
+    found = map_parts(
         lambda position: _guess(dataset, reader, position, types.get(names[position])),
-        range(len(names)),
-        threads.default_count() if len(dataset.table) > _MIN_THREADED_ROWS else 1,
+        order,
+        len(dataset.table),
     )
+    guesses = [found[place] for place in np.argsort(order)]
     reader.notes[n_notes:] = sorted(reader.notes[n_notes:])
     columns = [guess.column for guess in guesses]
     values = {one.column.name: one.values for one in guesses if one.values is not None}
@@ -87,7 +85,7 @@ def _guess(dataset: Dataset, reader: ValueReader, position: int, asked: str | No
                     break
                 values = dataset.in_order(numbers) if column.is_feature else None
                 return Guess(column, values, int(np.isnan(numbers).sum()))
-    text, codes = categories_of(cells)
+    text, codes = values_of(cells)
     column, counts = _judge_text(dataset, name, text, dataset.in_order(codes, -1), asked)
     return Guess(column, counts, int((codes < 0).sum()))
 
@@ -146,7 +144,7 @@ def _judge_text(
     is_distinct = len(text) > max(n_filled / 2, 0.9 * min(n_filled, 20))
     if asked is None and is_distinct and _repeats_ids(dataset, text, codes):
         return Column(name, "ignored", "a copy of the ids"), None
-    kind = asked or ("text" if _is_prose(text, n_filled, is_distinct) else "category")
+    kind = asked or ("text" if _is_prose(text, codes, is_distinct) else "category")
     if asked is None and kind == "category" and is_distinct:
         return Column(name, "ignored", "like an id: most values occur once"), None
     levels, counts = (count_words if kind == "text" else count_categories)(text, codes)
@@ -161,14 +159,16 @@ def _repeats_ids(dataset: Dataset, text: pa.Array, codes: np.ndarray) -> bool:
     return bool(to_numpy(pc.equal(text.take(codes[rows]), dataset.ids.take(rows))).mean() > 0.9)
 
 
-def _is_prose(text: pa.Array, n_filled: int, is_distinct: bool) -> bool:
+def _is_prose(text: pa.Array, codes: np.ndarray, is_distinct: bool) -> bool:
     """Tell phrases and lists of tags from the names of categories, such as "New York"."""
-    sample = text[:: len(text) // _SAMPLE + 1]
+    filled = codes[codes >= 0]  # in the order of the nodes, which that of the rows cannot change
+    used = pd.unique(filled)
+    sample = text.take(used[:: len(used) // _SAMPLE + 1])
     n_breaks = to_numpy(pc.count_substring_regex(sample, rf"[\s;|,]+|{UNSPACED}"))
     if (n_breaks > 0).mean() < 0.25 or (len(text) <= _MAX_PLAIN_CATEGORIES and not is_distinct):
         return False
     are_tags = to_numpy(pc.match_substring_regex(sample, "[;|]")).mean() > 0.5
-    return bool(len(text) > n_filled / 10 or n_breaks.mean() > 2 or are_tags)
+    return bool(len(text) > len(filled) / 10 or n_breaks.mean() > 2 or are_tags)
 
 
 def _within_kinds(

@@ -24,22 +24,33 @@ _MARKUP = r"</?\w+/?>|&\w+;|\x1b\[[\d;]*m"
 _BOOLEANS = pa.array(["true", "false", "yes", "no"])
 
 
-def categories_of(cells: Cells) -> tuple[pa.Array, np.ndarray]:
-    """Find a column's tidy, distinct values, sorted, and each row's place there; -1 if blank."""
+def values_of(cells: Cells) -> tuple[pa.Array, np.ndarray]:
+    """Find a column's tidy, distinct values, and each row's place among them; -1 if blank."""
     if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
         cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "; ")
     written, codes = distinct(as_text(cells))
     text = tidy(written.cast(pa.string()))
-    lower = pc.utf8_lower(text)
-    text = pc.if_else(pc.is_in(lower, _BOOLEANS), lower, text)  # spreadsheets write TRUE
+    is_truth = pc.is_in(lower := pc.utf8_lower(text), _BOOLEANS)
+    if pc.any(is_truth).as_py():  # spreadsheets write TRUE
+        text = pc.if_else(is_truth, lower, text)
     if not text.equals(written):
         text, merged = distinct(pa.chunked_array([text]))
         codes = merged[codes]
-    order = to_numpy(pc.sort_indices(text))
-    order = order[~to_numpy(is_blank(text))[order]]
-    places = np.full(len(text), -1, np.int32)
-    places[order] = np.arange(len(order))
-    return text.take(order), places[codes]
+    is_filled = ~to_numpy(is_blank(text))
+    return (text, codes) if is_filled.all() else _picked(text, codes, np.flatnonzero(is_filled))
+
+
+def categories_of(cells: Cells) -> tuple[pa.Array, np.ndarray]:
+    """Do as `values_of`, with the values sorted."""
+    text, codes = values_of(cells)
+    return _picked(text, codes, to_numpy(pc.sort_indices(text)))
+
+
+def _picked(text: pa.Array, codes: np.ndarray, picks: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """Keep some values, in a new order; the rows of the others become blank."""
+    places = np.full(len(text) + 1, -1, np.int32)
+    places[picks] = np.arange(len(picks))
+    return text.take(picks), places[codes]
 
 
 def categorical(dataset: Dataset, name: str) -> pd.Categorical:
@@ -72,10 +83,16 @@ def _folded(values: pa.Array) -> pa.Array:
 
 def _in_usual_spelling(values: pa.Array, codes: np.ndarray) -> np.ndarray:
     """Give each row the most common spelling of its value."""
-    order = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(values)), kind="stable")
+    order = _commonest_first(values, np.bincount(codes[codes >= 0], minlength=len(values)))
     keys = _folded(values)
     usual = order[positions_in(keys, keys.take(order))]  # which finds the first of equal keys
     return np.append(usual, -1)[codes]
+
+
+def _commonest_first(values: pa.Array, counts: np.ndarray) -> np.ndarray:
+    """Order values by their counts, and ties so that the order of the rows cannot matter."""
+    keys = [("count", "descending"), ("value", "ascending")]
+    return to_numpy(pc.sort_indices(pa.table({"count": counts, "value": values}), keys))
 
 
 def count_words(
@@ -118,8 +135,8 @@ def _restrict(
     """Keep the columns of `levels`, in that order."""
     if levels is None:
         n_rows = np.bincount(counts.indices, minlength=len(names))
-        ranked = pa.table({"n_rows": n_rows, "name": names}).filter(n_rows > 1)
-        ranked = ranked.sort_by([("n_rows", "descending"), ("name", "ascending")])
-        levels = ranked["name"][:MAX_LEVELS].to_pylist()
+        recurring = names.filter(n_rows > 1)
+        order = _commonest_first(recurring, n_rows[n_rows > 1])
+        levels = recurring.take(order[:MAX_LEVELS]).to_pylist()
     places = positions_in(names, pa.array(levels, pa.string()))
     return levels, (counts @ indicators(places, len(levels))).sorted_indices()

@@ -20,7 +20,7 @@ from sparseclust.io.options import ReadOptions, option
 from sparseclust.io.parts import MATRIX, Known, Part, Study, name_numbered_rows, unite
 from sparseclust.io.sources import read_parts, several
 from sparseclust.io.table import Table, as_text, name_key, positions_in, to_numpy
-from sparseclust.io.tables.ids import loosely
+from sparseclust.io.tables.ids import loosely, sorted_order
 from sparseclust.validation import Matrix
 
 _KEYS = ("id_column", "source", "target")
@@ -153,10 +153,7 @@ def _unite(parts: list[Part]) -> tuple[pa.Array, list[np.ndarray]]:
     ids, positions = unite([part.ids for part in parts])
     if parts[0].is_ordered and len(ids) == len(parts[0]):
         return ids, positions
-    keys = {"text": ids}
-    if pc.all(pc.ascii_is_decimal(ids)).as_py():  # 2 before 10
-        keys = {"length": pc.binary_length(ids), "text": ids}
-    order = to_numpy(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]))
+    order = sorted_order(ids)
     ranks = np.empty(len(ids), np.int32)
     ranks[order] = np.arange(len(ids))
     return ids.take(order), [ranks[places] for places in positions]

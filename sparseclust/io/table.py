@@ -2,20 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparseclust.backends import threads
 from sparseclust.io.account import listed, quoted
+from sparseclust.io.numbering import number_texts
 
 Cells: TypeAlias = pa.ChunkedArray
+_Found = TypeVar("_Found")
 
 _N_STRETCHES = 40
+_MIN_THREADED_ROWS = 50_000
+_MANY_TEXTS = 300_000  # with fewer, Arrow's hash table stays in cache
 
 
 def name_key(name: object) -> str:
@@ -115,6 +120,12 @@ class Table:
         )
 
 
+def map_parts(function: Callable[[Any], _Found], parts: Sequence[Any], n_rows: int) -> list[_Found]:
+    """Work on each column, or stretch of rows, on threads if the table is long enough."""
+    n_threads = threads.default_count() if n_rows > _MIN_THREADED_ROWS else 1
+    return threads.run(function, parts, n_threads)
+
+
 def is_text(cells: Any) -> bool:
     """Tell whether a column holds strings."""
     return cells.type in (pa.string(), pa.large_string())
@@ -153,8 +164,15 @@ def to_numpy(cells: Any) -> np.ndarray:
 
 
 def positions_in(values: Any, choices: Any) -> np.ndarray:
-    """Find each text among distinct `choices`; -1 where it is absent."""
-    return to_numpy(pc.index_in(values, value_set=choices.cast(values.type)).fill_null(-1))
+    """Find each text's first place among `choices`; -1 where it is absent."""
+    choices = choices.cast(values.type)
+    if not (_are_many_texts(choices) and not values.null_count):
+        return to_numpy(pc.index_in(values, value_set=choices).fill_null(-1))
+    chunks = [*pa.chunked_array(choices).chunks, *pa.chunked_array(values).chunks]
+    both, places = number_texts(pa.chunked_array(chunks))
+    firsts = np.full(len(both), -1, np.int32)
+    firsts[places[: len(choices)][::-1]] = np.arange(len(choices))[::-1]
+    return firsts[places[len(choices) :]]
 
 
 def share_in(values: Any, choices: Any) -> float:
@@ -166,5 +184,11 @@ def distinct(cells: Cells) -> tuple[pa.Array, np.ndarray]:
     """Split a column into its values, in order of appearance, and each row's place among them."""
     if not len(cells):
         return pa.array([], cells.type), np.empty(0, np.int32)
+    if _are_many_texts(cells):
+        return number_texts(cells)
     parts = cells.dictionary_encode(null_encoding="encode").chunks
     return parts[-1].dictionary, np.concatenate([part.indices.to_numpy() for part in parts])
+
+
+def _are_many_texts(cells: Any) -> bool:
+    return len(cells) > _MANY_TEXTS and is_text(cells) and not cells.null_count

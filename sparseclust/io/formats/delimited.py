@@ -8,7 +8,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -51,22 +51,32 @@ def parse_table(text: bytes, origin: str, notes: list[str]) -> Table:
     head = _head(text)
     layout = _find_layout(head, separator, origin, notes)
     body = text[sum(map(len, head.encode().splitlines(keepends=True)[: layout.first_line])) :]
-    columns = _parse(body, layout, origin)
+    n_lines = body.count(b"\n") + (not body.endswith(b"\n"))
+    columns = _parse(body, n_lines, layout, origin)
+    locate = _locator(body, layout, is_row_a_line=len(columns[0]) == n_lines)
     if b"'" in body:
         columns = list(map(_without_guards, columns))
     if layout.short_header:
         ends_blank = not any(columns[-1][:_HEAD_ROWS].to_pylist())
         names = [*layout.short_header, ""] if ends_blank else ["", *layout.short_header]
         columns = [pa.chunked_array([[a], *b.chunks]) for a, b in zip(names, columns, strict=True)]
+    return Table(origin, [], columns, separator, locate, head[:200] * (layout.first_line > 0))
+
+
+def _locator(body: bytes, layout: _Layout, *, is_row_a_line: bool) -> Callable[[int], str]:
+    """Make the function that names a row's line. Only an irregular file is kept for that."""
+    has_mixed_ends = b"\r" in body and body.count(b"\r") != body.count(b"\n")
+    kept = None if is_row_a_line and not has_mixed_ends else body
 
     def locate(row: int) -> str:
-        lines = (
-            line for line, cells in _rows(body.decode(), separator) if len(cells) == layout.width
-        )
-        line = next(islice(lines, max(row - bool(layout.short_header), 0), None), 0)
+        line = max(row - bool(layout.short_header), 0)
+        if kept is not None:
+            rows = _rows(kept.decode(), layout.separator)
+            lines = (line for line, cells in rows if len(cells) == layout.width)
+            line = next(islice(lines, line, None), 0)
         return f"line {layout.first_line + line + 1}"
 
-    return Table(origin, [], columns, separator, locate, head[:200] * (layout.first_line > 0))
+    return locate
 
 
 def _without_dialect(text: bytes) -> bytes:
@@ -167,7 +177,7 @@ def _find_layout(head: str, separator: str, origin: str, notes: list[str]) -> _L
     return _Layout(separator, width, rows[start][0], short_header)
 
 
-def _parse(body: bytes, layout: _Layout, origin: str) -> list[pa.ChunkedArray]:
+def _parse(body: bytes, n_lines: int, layout: _Layout, origin: str) -> list[pa.ChunkedArray]:
     """Parse quickly, and refuse a ragged row or an unclosed quote with its line."""
     top = re.match(rb'(?:"[^"\r\n]*"[,;|\t ]?)*', body)  # quoted names alone cost no slower parse
     has_quotes = body.find(b'"', top.end() if top else 0) >= 0
@@ -182,7 +192,7 @@ def _parse(body: bytes, layout: _Layout, origin: str) -> list[pa.ChunkedArray]:
                 raise ValueError(_diagnose(body, layout, origin)) from error
     if has_quotes and not (len(table) and table[-1][-1].as_py() == _END):
         raise ValueError(_diagnose(body, layout, origin))
-    if has_quotes and body.count(b"\n") >= len(table) - (body[-1:] != b"\n"):
+    if has_quotes and n_lines >= len(table):
         _refuse_swallowed_rows(body, table, layout, origin)  # as there are more lines than rows
     return table[: len(table) - has_quotes].columns
 

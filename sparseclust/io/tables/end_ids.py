@@ -6,13 +6,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparseclust.backends import threads
 from sparseclust.io.account import Account, counted, listed, quoted
 from sparseclust.io.parts import Known
-from sparseclust.io.table import Table, as_text, distinct, positions_in, share_in, tidy, to_numpy
+from sparseclust.io.table import (
+    Table,
+    as_text,
+    distinct,
+    map_parts,
+    positions_in,
+    share_in,
+    tidy,
+    to_numpy,
+)
 from sparseclust.io.tables.ids import as_whole, find_nulls, ids_of, split_lists
-
-_MIN_THREADED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,7 @@ def read_ends(
     table: Table, columns: tuple[int, int], known: Known, account: Account
 ) -> tuple[End, End, np.ndarray | None]:
     """Read both ends; also give each edge's row in the table, unless they are one to one."""
-    n_threads = threads.default_count() if len(table) > _MIN_THREADED_ROWS else 1
-    first, second = threads.run(lambda column: _read_end(table, column), columns, n_threads)
+    first, second = map_parts(lambda column: _read_end(table, column), columns, len(table))
     rows = None
     if (is_off := _commented_out(first, second, known.ids)).any():
         rows = np.flatnonzero(~is_off[first.codes])

@@ -1,5 +1,7 @@
 """Ids as exports leave them: turned into floats, marked as missing, or several to a cell."""
 
+from os.path import commonprefix
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -104,6 +106,28 @@ def _share_with(text: pa.Array, mark: str) -> float:
 def loosely(ids: pa.Array) -> pa.Array:
     """Drop what exports change about an id: letter case, and leading zeros."""
     return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
+
+
+def sorted_order(ids: pa.Array) -> np.ndarray:
+    """Find the order of ids as text; if all are digits, 2 comes before 10.
+
+    Examples
+    --------
+    >>> sorted_order(pa.array(["10", "2"])).tolist(), sorted_order(pa.array(["n10", "n2"])).tolist()
+    ([1, 0], [0, 1])
+    """
+    if not len(ids):
+        return np.arange(0)
+    # Numbers compare faster than texts, and the first eight bytes that can differ decide most.
+    content = ids.cast(pa.large_binary())
+    extremes = [end.as_py() for end in pc.min_max(content).values()]
+    first = len(commonprefix(extremes))  # noqa: RUF071, as these are no paths
+    padding = (pa.scalar(part, content.type) for part in (bytes(8), b""))
+    heads = pc.binary_slice(pc.binary_join_element_wise(content, *padding), first, first + 8)
+    keys = {"head": np.frombuffer(heads.buffers()[2], ">u8", len(ids)).astype("u8"), "text": ids}
+    if pc.all(pc.ascii_is_decimal(ids)).as_py():
+        keys = {"length": pc.binary_length(ids)} | keys
+    return to_numpy(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]))
 
 
 def _all_match(text: pa.Array, pattern: str) -> bool:
