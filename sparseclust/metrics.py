@@ -14,7 +14,7 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.metrics.cluster import contingency_matrix
 
 from sparseclust.backends import Array, Backend, open_backend
-from sparseclust.features.matrix import find_unit, remove_unit
+from sparseclust.features.matrix import find_unit, remove_unit, with_values
 from sparseclust.graph.normalization import reciprocal, row_sums
 from sparseclust.validation import check_adjacency, check_matrix, from_device
 
@@ -118,10 +118,10 @@ def _cuts_and_volumes(adjacency: Any, labels: ArrayLike) -> tuple[np.ndarray, np
     graph = check_adjacency(adjacency)
     graph = remove_unit(graph, find_unit(graph))
     members = _encode(labels, graph.shape[0])
-    sources = np.repeat(members, np.diff(graph.indptr))
-    leaves = sources != members[graph.indices]
-    volumes = np.bincount(members, row_sums(graph))
-    return np.bincount(sources[leaves], graph.data[leaves], len(volumes)), volumes
+    compact = members.astype(np.min_scalar_type(members.max()))  # so that it stays in cache
+    leaves = np.repeat(compact, np.diff(graph.indptr)) != compact[graph.indices]
+    cuts = np.bincount(members, row_sums(with_values(graph, graph.data * leaves)))
+    return cuts, np.bincount(members, row_sums(graph))
 
 
 def _match(

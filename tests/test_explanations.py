@@ -11,14 +11,17 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.neighbors import KNeighborsClassifier
 
 import sparseclust
 from sparseclust import cluster
 from sparseclust.analysis import contrast, similarity
 from sparseclust.analysis.phrases import count_phrases
 from sparseclust.analysis.traits import Trait, _with_medians
+from sparseclust.columns import blocks
 from sparseclust.datasets import make_planted_graph
 from sparseclust.datasets.shop import make_shop
+from sparseclust.report.outline import Outline
 
 GRAPH, _, CLASSES = make_planted_graph(300, 3, degree=12, homophily=0.97, random_state=0)
 TOPICS = np.array(["sourdough bread", "mountain bikes", "GPU drivers"])
@@ -42,7 +45,7 @@ def test_contrasts_are_those_of_a_loop(form, rng, monkeypatch):
     groups, factors = rng.integers(-1, 4, 400), rng.uniform(1, 2, 400)
     X = rng.poisson(0.3 + 2 * (groups[:, None] == np.arange(6))).astype(float)
     X[groups == 0, 5] = 0  # which a sparse matrix does not store
-    found = contrast.contrast(form(X), groups, 4, factors=factors)
+    found = contrast.contrast(contrast.Moments.of(form(X), groups, 4, factors))
     assert {(0, 0), (3, 3), (0, 5)} <= set(zip(found.cluster, found.column, strict=True))
     for number, column, inside, outside, strength, precision in zip(*found, strict=True):
         values = X[:, column] * factors
@@ -59,11 +62,40 @@ def test_contrasts_of_thousands_of_clusters_form_no_dense_table(rng):
     words = np.column_stack([groups, rng.integers(3000, 20_000, 30_000)]).ravel()
     X = sparse.csr_array((np.ones(60_000), words, np.arange(0, 60_001, 2)))
     tracemalloc.start()
-    found = contrast.contrast(X, groups, 3000)
+    found = contrast.contrast(contrast.Moments.of(X, groups, 3000))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (found.column[found.strength > 0.9] == np.arange(3000)).all()
     assert peak < 3000 * 20_000
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_moments_of_parts_add_up_to_those_of_their_parents(form, rng):
+    X, groups = rng.poisson(1.0, (200, 5)).astype(float), rng.integers(-1, 6, 200)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    parents = np.array([0, 2, 1, 0, 0, 2])
+    merged = contrast.Moments.of(form(X), groups, 6).merged(parents)
+    direct = contrast.Moments.of(form(X), np.append(parents, -1)[groups], 3)
+    for ours, theirs in zip(merged, direct, strict=True):
+        assert abs(ours - theirs).max() == 0
+
+
+def test_the_outline_names_each_level_as_its_own_result_does():
+    graph, X, classes = make_planted_graph(1500, 9, degree=12, n_features=6, random_state=0)
+    nodes = pd.DataFrame(X).add_prefix("x").assign(id=range(1500), topic=TOPICS[classes % 3])
+    result = cluster(graph, nodes, n_clusters=9)
+    assert result.n_levels > 1
+    for level, branches in enumerate(Outline.of(result).branches):
+        assert [x.name for x in branches] == [x.name for x in result.at_level(level).clusters]
+
+
+def test_a_sample_of_the_texts_gives_the_topics_of_all(rng, monkeypatch):
+    monkeypatch.setattr(blocks, "_N_TEXTS", 100)
+    words = CLASSES[:, None] * 20 + rng.integers(20, size=(300, 8))
+    texts = [" ".join(f"word{word}" for word in row) for row in words]
+    result, _ = explained(text=["", *texts[1:]], age=rng.normal(size=300))
+    rows = np.asarray(result.nodes.features)
+    assert KNeighborsClassifier().fit(rows[::2], CLASSES[::2]).score(rows, CLASSES) > 0.98
 
 
 def test_medians_of_the_rest(rng):

@@ -1,6 +1,6 @@
 """A description of each cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,10 +10,11 @@ from scipy.sparse import csr_array
 
 from sparseclust.analysis.naming import name_clusters
 from sparseclust.analysis.nodes import Nodes
-from sparseclust.analysis.traits import Trait, find_traits
+from sparseclust.analysis.traits import Totals, Trait, add_up, find_traits, in_own_units
 from sparseclust.diffusion.levels import centers_of
 from sparseclust.graph.quotient import count_links
 from sparseclust.io.account import counted, percent, printable
+from sparseclust.io.table import map_parts
 
 _N_MEMBERS = 5
 _N_LINKED = 3
@@ -77,6 +78,19 @@ class Explanation:
         self.codes = (np.cumsum(is_used, dtype=np.int32) - 1)[labels]
         self.sizes = np.bincount(self.codes)
 
+    def coarser(self, labels: np.ndarray) -> "Explanation":
+        """Explain a partition that unites some of these clusters, without reading the columns."""
+        united = Explanation(self.nodes, self.embedding, labels)
+        parents = np.empty(len(self.sizes), np.intp)
+        parents[self.codes] = united.codes
+        united._totals = [x._replace(moments=x.moments.merged(parents)) for x in self._totals]
+        return united
+
+    @cached_property
+    def links(self) -> csr_array:
+        """The edge ends that lead from each cluster to each, in the order of `numbers`."""
+        return count_links(self.nodes.graph, self.codes)
+
     @cached_property
     def headlines(self) -> dict[int, str]:
         """A name for each cluster, by number."""
@@ -86,7 +100,14 @@ class Explanation:
             node = self.central[code][:1]
             return printable(self.nodes.titles(node)[0] or self.nodes.ids[node[0]], 60)
 
-        names = name_clusters(self.nodes.phrases, self.codes, traits, words, central_member)
+        names = name_clusters(
+            self.nodes.phrases,
+            self.codes,
+            traits,
+            words,
+            central_member,
+            lambda code: self._measured_traits[code],
+        )
         return dict(zip(self.numbers, names, strict=True))
 
     @cached_property
@@ -96,18 +117,18 @@ class Explanation:
 
     def clusters(self, confidence: np.ndarray, names: Mapping[int, str]) -> list[Cluster]:
         """Describe the clusters, in the order of their numbers."""
-        (traits, words), nodes = self._traits, self.nodes
+        traits, words = self._measured_traits, self._traits[1]
         confidences = np.bincount(self.codes, confidence) / self.sizes
         central = self._name(self.central)
         typical = self._name([_first(own, self._typicality) for own in self._members])
-        links, hubs, kinds = count_links(nodes.graph, self.codes), self._hubs(), self._kinds()
+        hubs, kinds = self._hubs(), self._kinds()
         return [
             Cluster(
                 number,
                 names.get(number, self.headlines[number]),
                 self.headlines[number],
                 int(self.sizes[code]),
-                float(self.sizes[code] / len(nodes)),
+                float(self.sizes[code] / len(self.nodes)),
                 float(confidences[code]),
                 traits[code],
                 words[code],
@@ -115,7 +136,7 @@ class Explanation:
                 *typical[code],
                 hubs[code],
                 kinds[code],
-                *self._link_shares(links, code),
+                *self._link_shares(code),
             )
             for code, number in enumerate(self.numbers)
         ]
@@ -126,17 +147,27 @@ class Explanation:
         return np.split(np.argsort(compact, kind="stable"), np.cumsum(self.sizes)[:-1])
 
     @cached_property
+    def _totals(self) -> list[Totals]:
+        return add_up(self.nodes, self.codes, len(self.sizes))
+
+    @cached_property
     def _traits(self) -> tuple[list[list[Trait]], list[list[Trait]]]:
-        return find_traits(self.nodes, self.codes, self._members)
+        return find_traits(self._totals, len(self.sizes), self.nodes.describing)
+
+    @cached_property
+    def _measured_traits(self) -> list[list[Trait]]:
+        return in_own_units(self.nodes, self._traits[0], self._members)
 
     @cached_property
     def _typicality(self) -> np.ndarray:
         """Rate nodes from 0 to 1 by nearness to their centroid; those with edges and a row lead."""
         centroids = centers_of(self.embedding, self.codes)
-        squares = np.empty(len(self.codes))
-        for rows in _steps(len(squares)):
+
+        def measure(rows: slice) -> np.ndarray:
             gaps = self.embedding[rows] - centroids[self.codes[rows]]
-            squares[rows] = np.einsum("ij,ij->i", gaps, gaps)
+            return np.einsum("ij,ij->i", gaps, gaps).astype(np.float64)
+
+        squares = _by_steps(measure, len(self.codes))
         is_whole = (np.diff(self.nodes.graph.indptr) > 0) & self.nodes.is_described
         return (1 + is_whole - squares / (1.01 * squares.max() or 1)) / 2
 
@@ -148,14 +179,16 @@ class Explanation:
         """
         if self.nodes.basis != "edges":
             return self._typicality
-        graph, n_inside = self.nodes.graph, np.empty(len(self.codes))
+        graph = self.nodes.graph
         codes = self.codes.astype(np.min_scalar_type(len(self.sizes)))
-        for rows in _steps(len(codes)):
+
+        def count_inside(rows: slice) -> np.ndarray:
             bounds = graph.indptr[rows.start : rows.stop + 1]
             ends = codes.take(graph.indices[bounds[0] : bounds[-1]])
             stays = np.append(0, np.cumsum(ends == np.repeat(codes[rows], np.diff(bounds))))
-            n_inside[rows] = np.diff(stays[bounds - bounds[0]])
-        rating = n_inside**2 / np.maximum(np.diff(graph.indptr), 1)
+            return np.diff(stays[bounds - bounds[0]])
+
+        rating = _by_steps(count_inside, len(codes)) ** 2 / np.maximum(np.diff(graph.indptr), 1)
         if self.nodes.kinds is None:  # of two kinds, one often has no table
             rating *= self.nodes.is_described
         return rating + 1e-3 * self._typicality
@@ -186,7 +219,8 @@ class Explanation:
                 found[code][name] = Kind(len(groups[code]), *central[code])
         return found
 
-    def _link_shares(self, links: csr_array, code: int) -> tuple[float | None, dict[int, float]]:
+    def _link_shares(self, code: int) -> tuple[float | None, dict[int, float]]:
+        links = self.links
         row = slice(*links.indptr[code : code + 2])
         if not (total := links.data[row].sum()):
             return None, {}
@@ -196,8 +230,10 @@ class Explanation:
         return float(shares[others == code].sum()), linked
 
 
-def _steps(n_nodes: int) -> list[slice]:
-    return [slice(first, first + _STEP) for first in range(0, n_nodes, _STEP)]
+def _by_steps(function: Callable[[slice], np.ndarray], n_nodes: int) -> np.ndarray:
+    """Work out a value for each node, some nodes at a time."""
+    steps = [slice(first, first + _STEP) for first in range(0, n_nodes, _STEP)]
+    return np.concatenate(map_parts(function, steps, n_nodes))
 
 
 def _first(nodes: np.ndarray, ratings: np.ndarray, count: int = _N_MEMBERS) -> np.ndarray:

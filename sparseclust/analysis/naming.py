@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparseclust.analysis.contrast import best_in_groups, contrast
+from sparseclust.analysis.contrast import Moments, best_in_groups, contrast
 from sparseclust.analysis.phrases import Phrases
 from sparseclust.analysis.traits import Trait
 from sparseclust.io.account import printable
@@ -29,13 +29,17 @@ def name_clusters(
     traits: list[list[Trait]],
     words: list[list[Trait]],
     central_member: Callable[[int], str],
+    measured_traits: Callable[[int], list[Trait]],
 ) -> list[str]:
-    """Give distinct names to clusters that are numbered from zero."""
+    """Give distinct names to clusters that are numbered from zero.
+
+    A central member, and traits with their figures, cost more and are seldom asked for.
+    """
     n_clusters = len(traits)
     if n_clusters == 1:
         return ["all nodes"]
     topics = [[]] * n_clusters if phrases is None else _find_topics(phrases, labels, n_clusters)
-    choices = []
+    choices, has_topic = [], []
     for cluster, (topic, own_traits, own_words) in enumerate(
         zip(topics, traits, words, strict=True)
     ):
@@ -48,11 +52,15 @@ def name_clusters(
                 and not (topic and word.value.isdigit())
             ]
             topic = _without_repeats(topic + marking)
+        has_topic.append(bool(topic))
         choices.append(_candidate_names(topic, own_traits) or [f"around {central_member(cluster)}"])
     names = [own[0] for own in choices]
     for attempt in range(1, max(map(len, choices))):
         for cluster in _namesakes(names):
             names[cluster] = choices[cluster][min(attempt, len(choices[cluster]) - 1)]
+    for cluster in (cluster for cluster in _namesakes(names) if not has_topic[cluster]):
+        if measured := [trait for trait in measured_traits(cluster) if trait.kind != "share"]:
+            names[cluster] = f"{choices[cluster][0]} (about {measured[0].figures[0]})"
     for cluster in _namesakes(names):
         names[cluster] = f"{choices[cluster][0]} (with {central_member(cluster)})"
     for count, cluster in enumerate(_namesakes(names), 1):
@@ -62,7 +70,7 @@ def name_clusters(
 
 def _find_topics(phrases: Phrases, labels: np.ndarray, n_clusters: int) -> list[list[str]]:
     """List phrases for each cluster that many of its nodes use, and few others."""
-    found = contrast(phrases.shares, labels[phrases.nodes], n_clusters)
+    found = contrast(Moments.of(phrases.shares, labels[phrases.nodes], n_clusters))
     n_texts = np.bincount(labels[phrases.nodes], minlength=n_clusters)[found.cluster]
     is_common = found.inside >= np.maximum(_MIN_SHARE, 1.01 / np.maximum(n_texts, 1))
     found = found.take(is_common & (found.inside > 2 * found.outside))
@@ -132,8 +140,6 @@ def _candidate_names(topic: list[str], traits: list[Trait]) -> list[str]:
     count = min(len(topic) or len(traits), _N_PARTS)
     while count > 1 and len(names[count - 1]) > _MAX_LENGTH:
         count -= 1
-    measured = [trait for trait in traits if trait.kind != "share"][:1]
-    names += [f"{names[count - 1]} (about {trait.figures[0]})" for trait in measured if not topic]
     return names[count - 1 :]
 
 

@@ -34,13 +34,15 @@ class Outline:
     @classmethod
     def of(cls, result: Any) -> "Outline":
         """Name the clusters of each level of a result."""
-        estimator = result.estimator
-        own, branches, codes = result.level, [], []
-        for level, labels in enumerate(getattr(estimator, "levels_", [estimator.labels_])):
+        estimator, own, branches, codes = result.estimator, result.level, [], []
+        levels, finest = getattr(estimator, "levels_", [estimator.labels_]), result.explanation
+        if own < len(levels) - 1:
+            finest = Explanation(result.nodes, estimator.embedding_, levels[-1])
+        for level, labels in enumerate(levels):
             if level == own:
                 explanation, names = result.explanation, result.model.names
             else:
-                explanation = Explanation(result.nodes, estimator.embedding_, labels)
+                explanation = finest.coarser(labels)
                 names = result.level_names.get(level) or explanation.headlines
             pairs = zip(explanation.numbers, explanation.sizes.tolist(), strict=True)
             branches.append([Branch(number, names[number], size) for number, size in pairs])
