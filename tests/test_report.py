@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from scipy.linalg import expm
 from scipy.sparse.csgraph import laplacian
+from sklearn.manifold import TSNE, trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 
 from sparseclust import AGCHK, EGAE, cluster, plot
@@ -14,6 +15,7 @@ from sparseclust.datasets import make_planted_graph
 from sparseclust.datasets.shop import make_shop
 from sparseclust.graph import quotient
 from sparseclust.plot.layout import flatten, sample_nodes, side_by_side
+from sparseclust.plot.tsne import tsne
 
 A, X, _ = make_planted_graph(90, 3, degree=8, random_state=0)
 ATTACK = '<script src="x">$\\bad$</script>'
@@ -117,6 +119,12 @@ def test_the_map_keeps_many_groups_apart(rng):
     groups = rng.integers(12, size=600)
     places = flatten(np.eye(12)[groups] + rng.normal(0, 0.1, (600, 12)))
     assert KNeighborsClassifier().fit(places, groups).score(places, groups) > 0.97
+
+
+def test_tsne_keeps_neighbours_as_scikit_learns_does(rng):
+    points = rng.normal(size=(6, 8)).repeat(20, axis=0) * 2 + rng.normal(size=(120, 8))
+    peer = TSNE(perplexity=20, max_iter=400, method="exact", random_state=0).fit_transform(points)
+    assert trustworthiness(points, tsne(points, 20)) > trustworthiness(points, peer) - 0.01
 
 
 def test_slides_do_not_overlap(rng):

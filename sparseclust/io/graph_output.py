@@ -20,6 +20,7 @@ _STEP = 1 << 15  # nodes
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
 _ENTITIES |= {"\t": "&#9;", "\n": "&#10;", "\r": "&#13;"}
 _NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
+_SPECIAL = f"[{''.join(_ENTITIES)}]|{_NOT_XML}"
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 
 
@@ -149,6 +150,8 @@ def _escaped(cells: Any) -> pa.Array:
     """Write a column as text that is safe in an element and in an attribute."""
     text = pa.chunked_array(cells).cast(TEXT).combine_chunks()
     if pa.types.is_primitive(cells.type):
+        return text
+    if not pc.any(pc.match_substring_regex(text, _SPECIAL)).as_py():
         return text
     for character, entity in _ENTITIES.items():
         text = pc.replace_substring(text, character, entity)

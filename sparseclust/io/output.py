@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,10 +14,12 @@ from pyarrow import parquet
 from sparseclust.extras import needs_extra
 from sparseclust.io.account import quoted
 from sparseclust.io.atomic import PathLike
-from sparseclust.io.table import is_text
+from sparseclust.io.table import is_text, map_parts
 
 TEXT = pa.large_string()
-_STEP = 1 << 16  # rows
+_STEP, _N_HELD = 1 << 15, 8  # the rows of a batch, and the batches that are written out at once
+_FORMULA, _NEEDS_QUOTES = r"^'*[-=+@\t\r]", r'[",;\t\r\n]|^#'
+_SPECIAL = f"{_FORMULA}|{_NEEDS_QUOTES}"
 _TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".txt", ".parquet", ".xlsx")
 H5AD = ".h5ad"
 _GRAPH_SUFFIXES = (".gexf", ".graphml")
@@ -92,16 +95,17 @@ def write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
 def plain_columns(frame: pd.DataFrame) -> pa.Table:
     """Convert a table to numbers, truth values, dates and text, with scores of four decimals."""
     table = _to_arrow(frame)
-    columns = []
-    for name, cells in zip(table.column_names, table.columns, strict=True):
-        if name in ("confidence", "outlier"):
-            cells = pc.round(cells.cast(pa.float64()), 4).cast(pa.float32())
-        elif pa.types.is_dictionary(cells.type) or is_text(cells):
-            cells = cells.cast(TEXT)
-        elif not pa.types.is_primitive(cells.type):
-            cells = pa.array([_in_words(cell) for cell in cells.to_pylist()], TEXT)
-        columns.append(cells)
-    return pa.table(columns, table.column_names)
+    return pa.table(list(map(_plain, table.column_names, table.columns)), table.column_names)
+
+
+def _plain(name: str, cells: Any) -> Any:
+    if name in ("confidence", "outlier"):
+        return pc.round(cells.cast(pa.float64()), 4).cast(pa.float32())
+    if pa.types.is_dictionary(cells.type) or is_text(cells):
+        return cells.cast(TEXT)
+    if pa.types.is_primitive(cells.type):
+        return cells
+    return pa.array([_in_words(cell) for cell in cells.to_pylist()], TEXT)
 
 
 def _to_arrow(frame: pd.DataFrame) -> pa.Table:
@@ -118,9 +122,10 @@ def _in_words(cell: object) -> str | None:
 
 def write_rows(file: Any, *parts: str | pa.Array) -> None:
     """Write the parts of each row of some text columns, one row after the other."""
-    if len(rows := joined(*parts)):
-        whole = pa.LargeListArray.from_arrays([0, len(rows)], rows)
-        file.write(pc.binary_join(whole, pa.scalar("", TEXT))[0].as_buffer())
+    if len(rows := joined(*parts)):  # Arrow holds them end to end already
+        _, offsets, content = rows.buffers()
+        bounds = np.frombuffer(offsets, np.int64)
+        file.write(content[bounds[rows.offset] : bounds[rows.offset + len(rows)]])
 
 
 def joined(*parts: str | pa.Array) -> pa.Array:
@@ -131,27 +136,37 @@ def joined(*parts: str | pa.Array) -> pa.Array:
 
 def _write_text(frame: pd.DataFrame, file: Any, separator: str) -> None:
     """Write CSV. Arrow's writer quotes every id if one name has a comma, which breaks `cut`."""
-    table = plain_columns(frame)
-    file.write(f"{separator.join(_as_fields(pa.array(table.column_names)).to_pylist())}\n".encode())
-    for batch in table.to_batches(_STEP):
-        parts = [part for cells in batch for part in (_as_fields(cells), separator)]
-        write_rows(file, *parts[:-1], "\n")
+    table = _to_arrow(frame)
+    names = table.column_names
+    file.write(f"{separator.join(_as_fields('', pa.array(names)).to_pylist())}\n".encode())
+
+    def lines_of(batch: pa.RecordBatch) -> pa.Array:
+        parts = [part for field in map(_as_fields, names, batch) for part in (field, separator)]
+        return joined(*parts[:-1], "\n")
+
+    batches = table.to_batches(_STEP)
+    for first in range(0, len(batches), _N_HELD):
+        for lines in map_parts(lines_of, batches[first : first + _N_HELD], len(table)):
+            write_rows(file, lines)
 
 
-def _as_fields(cells: pa.Array) -> pa.Array:
+def _as_fields(name: str, cells: pa.Array) -> pa.Array:
     """Write cells as CSV has them, with quotes where a reader could need them."""
-    if not is_text(cells):
-        return cells.cast(TEXT).fill_null("")
-    encoded = cells.cast(TEXT).fill_null("").dictionary_encode()
-    text = _guarded(encoded.dictionary)
+    if pa.types.is_dictionary(cells.type):
+        fields = _as_fields("", cells.dictionary.cast(TEXT))
+        return fields.take(cells.indices).fill_null("")
+    cells = _plain(name, cells)
+    text = cells.cast(TEXT).fill_null("")
+    if not is_text(cells) or not pc.any(pc.match_substring_regex(text, _SPECIAL)).as_py():
+        return text
+    text = _guarded(text)
     in_quotes = joined('"', pc.replace_substring(text, '"', '""'), '"')
-    needs_quotes = pc.match_substring_regex(text, r'[",;\t\r\n]|^#')
-    return pc.if_else(needs_quotes, in_quotes, text).take(encoded.indices)
+    return pc.if_else(pc.match_substring_regex(text, _NEEDS_QUOTES), in_quotes, text)
 
 
 def _guarded(text: Any) -> Any:
     """Put an apostrophe before what a spreadsheet would run; the reader takes it off."""
-    is_risky = pc.match_substring_regex(text, r"^'*[-=+@\t\r]")
+    is_risky = pc.match_substring_regex(text, _FORMULA)
     is_risky = pc.and_not(is_risky, pc.match_substring_regex(text, r"^-\d+([.,]\d+)?$"))
     return pc.if_else(is_risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
 

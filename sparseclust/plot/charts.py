@@ -38,8 +38,12 @@ def links(fit: Any, adjacency: Any = None, *, ax: Axes | None = None) -> Axes:
     """
     labels = estimator_of(fit).labels_
     numbers = largest_clusters(labels, _MAX_CLUSTERS)
-    counts = count_links(graph_of(fit, adjacency), labels)[numbers]
-    shares = counts[:, numbers].toarray() * reciprocal(counts.sum(axis=1))[:, None]
+    if adjacency is None and hasattr(fit, "explanation"):  # which has counted them
+        counts, places = fit.explanation.links, np.searchsorted(fit.explanation.numbers, numbers)
+    else:
+        counts, places = count_links(graph_of(fit, adjacency), labels), numbers
+    counts = counts[places]
+    shares = counts[:, places].toarray() * reciprocal(counts.sum(axis=1))[:, None]
     ax = ax or new_axes()[0]
     image = ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.6, 0, 1))
     if len(shares) > _MAX_WRITTEN:
@@ -48,7 +52,8 @@ def links(fit: Any, adjacency: Any = None, *, ax: Axes | None = None) -> Axes:
         for row, column in np.argwhere(shares >= 0.005):
             share, size = shares[row, column], min(10, 100 / len(shares))
             color = "white" if share > 0.45 else INK
-            ax.text(column, row, f"{share:.0%}", ha="center", va="center", size=size, color=color)
+            text = ax.text(column, row, f"{share:.0%}", ha="center", va="center", size=size)
+            text.set(color=color, in_layout=False)  # measuring it would double its cost
     ticks = range(0, len(shares), len(shares) // 21 + 1)
     label_chart(ax, "", "to cluster", "from cluster")
     ax.set_xticks(ticks, numbers[ticks])

@@ -5,19 +5,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
-from sklearn.manifold import TSNE
-from sklearn.metrics import euclidean_distances
 
 from sparseclust.backends.threads import serial_blas
 from sparseclust.linalg import kmeans
+from sparseclust.plot.tsne import tsne
 
 MAX_POINTS = 20_000
 _MIN_PER_CLUSTER = 50
 _MAX_SPRING_NODES = 400
-_N_LANDMARKS = 200
+_N_LANDMARKS = 200  # `_between` numbers them in a byte
 _N_SAMPLED = 5000
-_STEP = 1 << 14
+_STEP = 1 << 11  # rows whose distances to the landmarks stay in cache
 _ASPECT = 1.6  # of a grid of samples
 _N_ANCHORS = 6
 _MAX_REACH = 0.15  # of the width of the picture
@@ -46,14 +44,11 @@ def flatten(rows: np.ndarray) -> np.ndarray:
     parts = ((rows[first : first + _STEP] - origin) / unit for first in range(0, len(rows), _STEP))
     variances, axes = np.linalg.eigh(sample.T @ sample)
     axes = np.pad(axes[:, ::-1][:, :2], [(0, 0), (0, max(2 - rows.shape[1], 0))])
-    n_distinct = len(np.unique((sample @ axes).round(3), axis=0))
+    n_distinct = len(np.unique((sample @ axes).round(3) @ [1, 1j]))
     if variances[-2:].sum() >= 0.85 * variances.sum() or n_distinct < 30:
         return _scattered(np.vstack([part @ axes for part in parts]), 0)
     landmarks = kmeans(sample, min(_N_LANDMARKS, n_distinct), random_state=0, n_init=1).centres
-    perplexity = min(25, len(landmarks) / 4)
-    places = TSNE(
-        perplexity=perplexity, max_iter=400, method="exact", random_state=0
-    ).fit_transform(landmarks)
+    places = tsne(landmarks, min(25, len(landmarks) / 4))
     # What the landmarks leave unexplained is shown as scatter, or rows would pile up on them.
     spacing = np.median(np.sort(cdist(places, places), axis=1)[:, 1])
     return _scattered(np.vstack([_between(x, landmarks, places) for x in parts]), 0.5 * spacing)
@@ -61,14 +56,22 @@ def flatten(rows: np.ndarray) -> np.ndarray:
 
 def _between(rows: np.ndarray, landmarks: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Put each row among the places of its nearest landmarks."""
-    squares = euclidean_distances(rows, landmarks, squared=True)
-    nearest = np.argpartition(squares, _N_ANCHORS, axis=1)[:, :_N_ANCHORS]
-    shares = softmax(-2 * np.log(np.take_along_axis(squares, nearest, axis=1) + 1e-12), axis=1)
+    squares = rows.astype(np.float32) @ (-2 * landmarks.T).astype(np.float32)
+    squares += np.square(landmarks).sum(axis=1, dtype=np.float32)
+    squares += np.square(rows).sum(axis=1, dtype=np.float32, keepdims=True)
+    # Each distance carries its landmark in its last byte, as values are selected much faster than
+    # their places are. Positive floats have the order of their bits.
+    keys = squares.clip(min=1e-12, out=squares).view(np.int32)
+    keys &= ~0xFF
+    keys |= np.arange(len(landmarks), dtype=np.int32)
+    keys.partition(_N_ANCHORS, axis=1)
+    nearest = np.sort(keys[:, :_N_ANCHORS], axis=1)
+    shares = nearest.view(np.float32).astype(np.float64) ** -2
+    anchors = (places @ [1, 1j])[nearest & 0xFF]
     # Landmarks that t-SNE tore apart would leave the row in the void between them.
-    anchors = places[nearest]
-    best = np.take_along_axis(anchors, shares.argmax(axis=1)[:, None, None], axis=1)
-    shares *= np.linalg.norm(anchors - best, axis=2) < _MAX_REACH * np.ptp(places)
-    return np.einsum("ij,ijk->ik", shares / shares.sum(axis=1, keepdims=True), anchors)
+    shares *= np.abs(anchors - anchors[:, :1]) < _MAX_REACH * np.ptp(places)
+    means = (shares * anchors).sum(axis=1) / shares.sum(axis=1)
+    return np.column_stack([means.real, means.imag])
 
 
 def _scattered(places: np.ndarray, spread: float) -> np.ndarray:

@@ -23,6 +23,7 @@ from sparseclust.plot.style import (
 
 _MAX_SPATIAL_POINTS = 100_000
 _MAX_LINES = 6000
+_MAX_PANEL_LINES = 2000  # in the small panels of `heat`, where more only darken the grey
 _N_PATHS = 100
 _MAX_NAMED = 40
 _MAX_HEATED = 3000
@@ -82,7 +83,7 @@ def draw_network(
     ax: Axes, edges: csr_array, places: np.ndarray, labels: np.ndarray, n_nodes: int
 ) -> None:
     """Draw some of `n_nodes` nodes at given places, with their edges and cluster numbers."""
-    _draw_edges(ax, edges, places)
+    _draw_edges(ax, edges, places, _MAX_LINES)
     _draw_dots(ax, places, labels, n_nodes)
     _number_clusters(ax, places, labels)
 
@@ -121,7 +122,7 @@ def heat(
     panels = list(new_axes(len(scales), (3.6 * len(scales) + 1, 3.8)) if axes is None else axes)
     x, y = places.T
     for ax, scale, values in zip(panels, scales, spread[:, nodes], strict=True):
-        _draw_edges(ax, edges, places)
+        _draw_edges(ax, edges, places, _MAX_PANEL_LINES)
         shades: dict[str, Any] = {
             "c": values.clip(min=_HEAT_RANGE),
             "norm": LogNorm(_HEAT_RANGE, 1),
@@ -132,7 +133,9 @@ def heat(
         ax.set_aspect("auto" if points is None else "equal", "datalim")
         ax.set_axis_off()
     label = "heat, against the hottest node"
-    panels[0].figure.colorbar(dots, ax=panels, shrink=0.8, label=label).minorticks_off()
+    panels[0].figure.colorbar(
+        dots, ax=panels, shrink=0.8, label=label, format="%g"
+    ).minorticks_off()
     return panels
 
 
@@ -185,9 +188,9 @@ def _draw_dots(
         ax.text(1, 0, note, transform=ax.transAxes, ha="right", va="top", size=8, color="#6b7280")
 
 
-def _draw_edges(ax: Axes, edges: csr_array, places: np.ndarray) -> None:
+def _draw_edges(ax: Axes, edges: csr_array, places: np.ndarray, limit: int) -> None:
     pairs = np.transpose(triu(edges, 1).coords)
-    pairs = np.random.default_rng(0).permutation(pairs)[:_MAX_LINES]
+    pairs = pairs[np.random.default_rng(0).permutation(len(pairs))[:limit]]
     opacity = float(np.clip(150 / (len(pairs) + 1), 0.04, 0.35))
     # NaN lifts the pen. One path for each edge is slow, and in a single one crossings stay pale.
     strokes = np.pad(places[pairs], [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)

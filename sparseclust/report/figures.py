@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import style
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from sparseclust import plot
@@ -45,7 +46,8 @@ def _picture(draw: Callable[[Any], object], size: tuple[float, float], n_panels:
     content = BytesIO()
     with style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a sample's name, in a script the font lacks
-        figure = Figure(size, layout="constrained")
+        figure = Figure(size, _DOTS_PER_INCH, layout="constrained")
         draw(figure.subplots(1, n_panels, squeeze=False)[0])
-        figure.savefig(content, format="webp", dpi=_DOTS_PER_INCH, pil_kwargs=_WEBP)
+        # `savefig` would draw twice, the first time only for the layout.
+        FigureCanvasAgg(figure).print_webp(content, pil_kwargs=_WEBP)
     return f"data:image/webp;base64,{base64.b64encode(content.getvalue()).decode()}"
