@@ -83,7 +83,7 @@ def test_moments_of_parts_add_up_to_those_of_their_parents(form, rng):
 def test_the_outline_names_each_level_as_its_own_result_does():
     graph, X, classes = make_planted_graph(1500, 9, degree=12, n_features=6, random_state=0)
     nodes = pd.DataFrame(X).add_prefix("x").assign(id=range(1500), topic=TOPICS[classes % 3])
-    result = cluster(graph, nodes, n_clusters=9)
+    result = cluster(graph, nodes, n_clusters=3)
     assert result.n_levels > 1
     for level, branches in enumerate(Outline.of(result).branches):
         assert [x.name for x in branches] == [x.name for x in result.at_level(level).clusters]

@@ -15,6 +15,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import scale
 
 from sparseclust import cluster, load, save
+from sparseclust.analysis.samples import find_batch_effect
 from sparseclust.cli.commands import commands
 from sparseclust.datasets.shop import make_shop
 from sparseclust.metrics import accuracy
@@ -102,6 +103,13 @@ def test_samples_are_recognised_and_corrected(column, is_spatial):
 def test_batch_effect_that_is_left_in_is_pointed_out(n_slides, n_clusters):
     with pytest.warns(UserWarning, match="mostly repeat the samples"):
         assert cluster(section(0, n_slides, batch=2), n_clusters=n_clusters, batch=False).warnings
+
+
+@pytest.mark.parametrize("n_slides", [2, 3])
+def test_slides_that_alternate_in_a_long_table_are_no_batch_effect(n_slides, rng):
+    slides = pd.Categorical(np.arange(100_000 * n_slides - 2) % n_slides)
+    assert not find_batch_effect(rng.integers(5, size=len(slides)), slides, True)
+    assert find_batch_effect(slides.codes, slides, True)
 
 
 @pytest.mark.parametrize("n_slides", [1, 2])

@@ -14,7 +14,7 @@ from sparseclust.features.batches import Batches
 from sparseclust.io.account import counted, listed, quoted
 from sparseclust.io.dataset import Dataset
 from sparseclust.io.options import option
-from sparseclust.io.table import bare_name
+from sparseclust.io.table import bare_name, some_rows
 from sparseclust.io.tables.visium import off_tissue
 
 # From the finest unit to the coarsest: a patient may have several slides.
@@ -24,6 +24,7 @@ SAMPLE_NAMES = [unit + suffix for unit in _UNITS for suffix in ("id", "", "name"
 BATCH_NAMES = ["origident", "libraryid", "batch", "batchid"]  # which mean nothing else in any table
 
 _CONFINED = 0.8
+_N_COMPARED = 100_000
 _MAX_PROBED_COLUMNS = 50
 
 
@@ -118,13 +119,10 @@ def _count_changes(cells: Any) -> int:
 
 def find_batch_effect(labels: np.ndarray, samples: pd.Categorical, is_corrected: bool) -> list[str]:
     """Warn if the clusters lie within samples, or the samples within clusters."""
-    step = len(labels) // 100_000 + 1
     if labels.min() == labels.max() or np.bincount(samples.codes + 1).max() > 0.9 * len(labels):
         return []
-    if (
-        max(homogeneity_completeness_v_measure(samples.codes[::step], labels[::step])[:2])
-        < _CONFINED
-    ):
+    rows = some_rows(len(labels), _N_COMPARED)
+    if max(homogeneity_completeness_v_measure(samples.codes[rows], labels[rows])[:2]) < _CONFINED:
         return []
     advice = (
         "They differ by more than an offset: pass features that another tool has integrated."

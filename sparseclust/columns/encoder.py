@@ -13,10 +13,10 @@ from sparseclust.columns.column import Column, Values
 from sparseclust.features.imputation import fill_from_neighbors, fill_with_means, has_values
 from sparseclust.features.scaling import LogNormalizer
 from sparseclust.features.streaming import Scaled
-from sparseclust.io.table import map_parts
+from sparseclust.io.table import map_parts, some_rows
 from sparseclust.validation import Matrix
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 1 << 24
+_SAMPLE_ROWS, _LEAST_ROWS, _SAMPLE_CELLS = 100_000, 500, 1 << 24
 _N_EDGES = 100_000
 _SLIGHT = 0.01  # an agreement of this size hardly counts
 
@@ -67,8 +67,8 @@ class Encoder:
             borders = np.cumsum([0] + [part.shape[1] for _, part in fits])
             spans = [slice(*pair) for pair in pairwise(borders)]
             del fits
-            step = max(len(rows) // _SAMPLE_ROWS, min(rows.size // _SAMPLE_CELLS, len(rows) // 500))
-            sample = fill_with_means(rows[:: step + 1])
+            count = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.shape[1], _LEAST_ROWS))
+            sample = fill_with_means(rows[some_rows(len(rows), count)])
             center = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
             sample = sample - center
             columns = _weighted(columns, blocks, weigh_by_links(rows, center, spans, graph))

@@ -126,6 +126,13 @@ def map_parts(function: Callable[[Any], _Found], parts: Sequence[Any], n_rows: i
     return threads.run(function, parts, n_threads)
 
 
+def some_rows(n_rows: int, count: int) -> np.ndarray | slice:
+    """Draw up to `count` rows. Evenly spaced ones would see one of two slides that alternate."""
+    if n_rows <= count:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
+
+
 def is_text(cells: Any) -> bool:
     """Tell whether a column holds strings."""
     return cells.type in (pa.string(), pa.large_string())

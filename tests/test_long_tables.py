@@ -1,4 +1,4 @@
-"""Long columns of text are numbered and sorted as Arrow and Python would do it."""
+"""The faster ways in which long tables are read give what the plain ones do."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,8 @@ import pyarrow as pa
 import pytest
 
 from sparseclust import cluster
+from sparseclust.columns.column import Column, indicators
+from sparseclust.columns.encoder import Encoder
 from sparseclust.datasets.shop import make_shop
 from sparseclust.io import numbering, table
 from sparseclust.io.formats.delimited import parse_table
@@ -57,6 +59,13 @@ def test_a_text_is_found_at_its_first_place(rng):
 def test_ids_are_sorted_by_their_bytes(prefix, rng):
     ids = list(dict.fromkeys(prefix + text for text in odd_texts(rng, 500)))
     assert [ids[place] for place in sorted_order(pa.array(ids))] == sorted(ids, key=str.encode)
+
+
+def test_a_value_of_every_other_row_is_centred_and_scaled(rng):
+    columns = [Column("side", "category", "", levels=["a", "b"]), Column("x", "number", "")]
+    values = {"side": indicators(np.arange(150_000) % 2, 2), "x": rng.normal(size=150_000)}
+    _, rows = Encoder.fit(columns, values, None, allows_nan=True)
+    assert np.abs(np.asarray(rows).mean(axis=0)).max() < 0.02
 
 
 def test_the_ways_for_long_tables_give_the_same_result(request):
