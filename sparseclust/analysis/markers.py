@@ -10,13 +10,12 @@ from sparseclust.columns.blocks import find_blocks
 from sparseclust.columns.column import indicators
 from sparseclust.features.imputation import fill_with_means
 from sparseclust.features.kinds import are_logarithms
-from sparseclust.features.matrix import with_values
 from sparseclust.features.scaling import LogNormalizer
 from sparseclust.graph.normalization import reciprocal
 from sparseclust.validation import Matrix, stored_values
 
 _MAX_ROWS = 50_000_000
-_CHUNK_ENTRIES = 1 << 21
+_CHUNK_ENTRIES = 1 << 18
 _DEPTH = 1e4
 _PSEUDO_SHARE = 0.01  # of a feature's mean, added to both sides of its fold change
 
@@ -91,15 +90,20 @@ def _sums(
     n_nodes, width = matrix.shape
     is_logged = are_genes and are_logarithms(matrix)
     normalize = LogNormalizer(_DEPTH, True, np.ones(width), np.full(width, np.inf))
-    height = max(_CHUNK_ENTRIES * n_nodes // max(stored_values(matrix).size, 1), 1)
+    n_entries = max(_CHUNK_ENTRIES, n_clusters * width)  # or its tables would cost the most
+    height = max(n_entries * n_nodes // max(stored_values(matrix).size, 1), 1)
 
     def add_up(first: int) -> np.ndarray:
         rows = matrix[first : first + height]
         rows = normalize(rows) if are_genes and not is_logged else rows
         tested = np.asarray(stored_values(rows), np.float64)
-        members = indicators(codes[first : first + height], n_clusters).T.astype(np.float64)
         parts = (tested != 0) * 1.0, np.expm1(tested) if are_genes else tested, tested, tested**2
-        return np.array([csr_array(members @ with_values(rows, x)).toarray() for x in parts])
+        own = codes[first : first + height] + np.intp(1)  # so that those left out are in row 0
+        if not isinstance(rows, csr_array):
+            return np.array([indicators(own - 1, n_clusters).T @ x for x in parts])
+        cells = np.repeat(own * width, np.diff(rows.indptr)) + rows.indices
+        tables = [np.bincount(cells, x, (n_clusters + 1) * width)[width:] for x in parts]
+        return np.reshape(tables, (len(parts), n_clusters, width))
 
     sums, firsts, n_threads = (
         np.zeros((4, n_clusters, width)),
