@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from sparseclust.io.account import Account
-from sparseclust.io.atomic import PathLike, replacing
-from sparseclust.io.output import check_table_path, write_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,12 +27,6 @@ class Assignment:
     def confidence(self) -> pd.Series:
         """From 0 to 1, by id; for the default method, the chance that the cluster is right."""
         return self.table.set_index("id")["confidence"]
-
-    def write(self, path: PathLike) -> None:
-        """Write `table` as CSV, Parquet or Excel, whole or not at all, and never over an input."""
-        check_table_path(path)
-        with replacing(path, self.inputs) as draft:
-            write_table(self.table, draft)
 
 
 def tabulate(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.utils import gen_batches
 
 from sparseclust.analysis.naming import name_clusters
 from sparseclust.analysis.nodes import Nodes
@@ -44,7 +45,6 @@ class Cluster:
     central: list[Any]  # the ids of the nodes that hold it together
     central_names: list[str]  # the same nodes, as a reader knows them
     typical: list[Any]  # the ids of the nodes nearest its centroid
-    typical_names: list[str]
     hubs: list[str]  # its most linked nodes among those without a row
     kinds: dict[str, Kind]  # empty if the nodes are of one kind
     inside: float | None  # the share of its edge ends that stay inside; None without edges
@@ -120,7 +120,7 @@ class Explanation:
         traits, words = self._measured_traits, self._traits[1]
         confidences = np.bincount(self.codes, confidence) / self.sizes
         central = self._name(self.central)
-        typical = self._name([_first(own, self._typicality) for own in self._members])
+        typical = [self.nodes.index[_first(own, self._typicality)] for own in self._members]
         hubs, kinds = self._hubs(), self._kinds()
         return [
             Cluster(
@@ -133,7 +133,7 @@ class Explanation:
                 traits[code],
                 words[code],
                 *central[code],
-                *typical[code],
+                typical[code].tolist(),
                 hubs[code],
                 kinds[code],
                 *self._link_shares(code),
@@ -232,8 +232,7 @@ class Explanation:
 
 def _by_steps(function: Callable[[slice], np.ndarray], n_nodes: int) -> np.ndarray:
     """Work out a value for each node, some nodes at a time."""
-    steps = [slice(first, first + _STEP) for first in range(0, n_nodes, _STEP)]
-    return np.concatenate(map_parts(function, steps, n_nodes))
+    return np.concatenate(map_parts(function, list(gen_batches(n_nodes, _STEP)), n_nodes))
 
 
 def _first(nodes: np.ndarray, ratings: np.ndarray, count: int = _N_MEMBERS) -> np.ndarray:

@@ -18,7 +18,7 @@ from sparseclust.io.account import listed, printable, quoted
 from sparseclust.io.dataset import Dataset
 from sparseclust.io.formats.anndata import read_genes
 from sparseclust.io.parts import MATRIX, Study
-from sparseclust.io.table import Cells, name_key
+from sparseclust.io.table import Cells, blank_if_absent, name_key
 from sparseclust.validation import Matrix
 
 _MAX_TEXT_BYTES = 8_000_000
@@ -111,7 +111,7 @@ class Nodes:
     def take(self, column: str, nodes: np.ndarray) -> Cells:
         """Give the cells of some nodes in a column of the user's table."""
         rows = nodes if self.rows is None else self.rows[nodes]
-        return self.cells[column].take(pa.array(rows, mask=rows < 0))
+        return self.cells[column].take(blank_if_absent(rows))
 
     def titles(self, nodes: np.ndarray) -> list[str]:
         """Give the label, title or name of some nodes, with "" where there is none."""

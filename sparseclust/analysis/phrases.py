@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from sparseclust.io.table import Cells, as_text, to_numpy
+from sparseclust.columns.text import STOP_WORDS, as_prose
+from sparseclust.io.table import Cells, to_numpy
 
 _MAX_WORDS = 3
 _LETTER = r"\pL\pM\pN"
@@ -30,7 +30,7 @@ class Phrases(NamedTuple):
 
 def count_phrases(nodes: np.ndarray, columns: list[Cells]) -> Phrases:
     """Find the recurring runs of words that no punctuation or stop word interrupts."""
-    texts = pa.concat_arrays([_as_strings(cells) for cells in columns])
+    texts = pa.concat_arrays([as_prose(x).cast(pa.string()).combine_chunks() for x in columns])
     lists = pc.utf8_split_whitespace(pc.replace_substring_regex(texts, f"[,;|/]|{_MARKUP}", " , "))
     pieces = lists.flatten().dictionary_encode()
     text_of, piece_of = to_numpy(lists.value_parent_indices()), to_numpy(pieces.indices)
@@ -63,13 +63,6 @@ def count_phrases(nodes: np.ndarray, columns: list[Cells]) -> Phrases:
     return Phrases(nodes, csr_array(by_node / len(columns)), np.concatenate(parts), spellings)
 
 
-def _as_strings(cells: Cells) -> pa.Array:
-    """Write a column as text; the items of a list stay apart."""
-    if pa.types.is_nested(cells.type):
-        cells = pc.binary_join(cells.cast(pa.list_(pa.string())), ";")
-    return as_text(cells).cast(pa.string()).combine_chunks()
-
-
 def _find_words(pieces: pa.Array, counts: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Number the word in each piece of text, or give -1; also spell each word."""
     written = pc.replace_substring_regex(pieces, f"^[^{_LETTER}]+|[^{_LETTER}+#]+$|['\u2019]s$", "")
@@ -79,7 +72,7 @@ def _find_words(pieces: pa.Array, counts: np.ndarray) -> tuple[np.ndarray, list[
     is_word = to_numpy(
         pc.and_not(
             pc.match_substring_regex(written, r"\pL.|.\pL|^\p{Lu}$"),
-            pc.is_in(lower, pa.array(sorted(ENGLISH_STOP_WORDS))),
+            pc.is_in(lower, STOP_WORDS),
         )
     )
     # Such capitals mark a name, as in GPU, PostgreSQL or R, unless all the text shouts.

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +19,11 @@ from sparseclust.analysis.model import Model, Prediction
 from sparseclust.analysis.nodes import Nodes
 from sparseclust.analysis.scores import score
 from sparseclust.analysis.splitting import split_cluster
-from sparseclust.columns.blocks import find_blocks
-from sparseclust.io.account import Account, counted, printable, quoted
+from sparseclust.analysis.summaries import as_json, as_words, describe_columns
+from sparseclust.io.account import Account, counted, quoted
 from sparseclust.io.atomic import PathLike, replacing
 from sparseclust.io.output import check_report_path, check_result_path
 from sparseclust.parameters import check_integer
-
-_N_PRINTED = 12
-_N_LISTED = 28
-SCORE_NAMES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI", "macro_f1": "macro F1"}
 
 _log = logging.getLogger("sparseclust")
 
@@ -143,19 +139,7 @@ class Result(Assignment):
 
     def guesses(self) -> list[tuple[str, str, str]]:
         """List name, type and reason of the columns, with one line for each long series."""
-        columns = self.model.pipeline.encoder.columns
-        families = {b.names[0]: b.names for b in find_blocks(columns) if len(b.names) > 1}
-        folded = {name for names in families.values() for name in names[1:]}
-        lines = []
-        for column in (column for column in columns if column.name not in folded):
-            name, kind, reason = column.name, column.type, column.reason
-            if names := families.get(name):
-                name = f"{names[0]} … {names[-1]}"
-                reason = f"{counted(len(names), 'column')}, which together count as one"
-            if column.is_feature and column.weight not in (None, 1):
-                kind += f", weight {column.weight:g}"
-            lines.append((name, kind, reason))
-        return lines
+        return describe_columns(self.model.pipeline.encoder.columns)
 
     def predict(
         self, edges: Any = None, nodes: Any = None, features: Any = None, **reading: Any
@@ -288,19 +272,7 @@ class Result(Assignment):
 
     def summary(self) -> dict[str, Any]:
         """Give the figures and the explanations, ready for JSON."""
-        return asdict(self.account) | {
-            "n_clusters": self.n_clusters,
-            "method": type(self.estimator).__name__,
-            "structure": getattr(self.estimator, "structure_", None),
-            "sizes": [cluster.size for cluster in self.clusters],
-            "level": self.level,
-            "levels": [self.table[name].nunique() for name in self.table.filter(like="level_")],
-            "changes": None if self.changes is None else _records(self.changes),
-            "scores": self.scores,
-            "warnings": self.warnings,
-            "columns": self.columns.reset_index().to_dict("records"),
-            "clusters": [_plain(cluster) for cluster in self.clusters],
-        }
+        return as_json(self)
 
     def to_html(self) -> str:
         """Make the report: one page that needs no network."""
@@ -334,47 +306,4 @@ class Result(Assignment):
         return render_brief(self)
 
     def __repr__(self) -> str:
-        parts = [str(self.account)]
-        if guesses := [printable("{}: {} ({})".format(*guess)) for guess in self.guesses()]:
-            rest = [f"and {len(guesses) - 40} more"] * (len(guesses) > 40)
-            parts.append("\n  ".join(["Columns", *guesses[:40], *rest]))
-        found = f"{type(self.estimator).__name__}: "
-        parts.append(
-            found + getattr(self.estimator, "summary_", counted(self.n_clusters, "cluster"))
-        )
-        parts += map(str, self.clusters[:_N_PRINTED])
-        if others := self.clusters[_N_PRINTED:]:
-            lines = [
-                f"Cluster {one.number}: {printable(one.name)} ({counted(one.size, 'node')})"
-                for one in others[:_N_LISTED]
-            ]
-            more = [f"And {len(others) - _N_LISTED:,} more."] * (len(others) > _N_LISTED)
-            parts.append("\n".join(lines + more))
-        if self.changes is not None:
-            events = self.changes["description"].tolist()
-            more = [f"And {len(events) - _N_PRINTED:,} more."] * (len(events) > _N_PRINTED)
-            parts.append("\n  ".join([self.changes.attrs["summary"], *events[:_N_PRINTED], *more]))
-        if "accuracy" in self.scores:
-            scores = (f"{name} {self.scores[key]:.1%}" for key, name in SCORE_NAMES.items())
-            parts.append(f"Against the truth: {', '.join(scores)}")
-        return "\n\n".join(parts)
-
-
-def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Give the rows of a frame as JSON can hold them."""
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
-
-
-def _plain(cluster: Cluster) -> dict[str, Any]:
-    """Give a cluster's fields as JSON can hold them."""
-    content = vars(cluster) | {
-        "central": list(map(str, cluster.central)),
-        "typical": list(map(str, cluster.typical)),
-        "traits": [trait._asdict() | {"text": str(trait)} for trait in cluster.traits],
-        "words": [word._asdict() for word in cluster.words],
-    }
-    content["kinds"] = {
-        name: kind._asdict() | {"central": list(map(str, kind.central))}
-        for name, kind in cluster.kinds.items()
-    }
-    return content
+        return as_words(self)

@@ -10,7 +10,15 @@ import pyarrow.compute as pc
 from sparseclust.io.account import printable
 from sparseclust.io.dataset import read_dataset
 from sparseclust.io.options import ReadOptions
-from sparseclust.io.table import Cells, as_text, bare_name, is_text, positions_in, tidy
+from sparseclust.io.table import (
+    Cells,
+    as_text,
+    bare_name,
+    blank_if_absent,
+    is_text,
+    positions_in,
+    tidy,
+)
 
 MAX_LENGTH = 120
 _ENDINGS = ("label", "title", "name", "description")  # of such columns' names, from the best
@@ -44,7 +52,7 @@ def read_titles(table: Any, ids: list[str], options: ReadOptions) -> list[str]:
     if dataset.table_rows is not None:
         rows = np.where(rows < 0, -1, dataset.table_rows[rows])
     cells = dict(zip(dataset.table.names, dataset.table.columns, strict=True))
-    places = pa.array(rows, mask=rows < 0)
+    places = blank_if_absent(rows)
     return first_titles((cells[name].take(places) for name in find_title_columns(cells)), wanted)
 
 

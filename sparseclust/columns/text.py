@@ -17,6 +17,7 @@ from sparseclust.io.table import Cells, as_text, distinct, positions_in, tidy, t
 from sparseclust.io.tables.values import is_blank
 
 MAX_LEVELS = 20_000
+STOP_WORDS = pa.array(sorted(ENGLISH_STOP_WORDS))
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 _IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
@@ -24,11 +25,16 @@ _MARKUP = r"</?\w+/?>|&\w+;|\x1b\[[\d;]*m"
 _BOOLEANS = pa.array(["true", "false", "yes", "no"])
 
 
-def values_of(cells: Cells) -> tuple[pa.Array, np.ndarray]:
-    """Find a column's tidy, distinct values, and each row's place among them; -1 if blank."""
+def as_prose(cells: Cells) -> Cells:
+    """Write a column as text, with semicolons between the items of a list."""
     if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
         cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "; ")
-    written, codes = distinct(as_text(cells))
+    return as_text(cells)
+
+
+def values_of(cells: Cells) -> tuple[pa.Array, np.ndarray]:
+    """Find a column's tidy, distinct values, and each row's place among them; -1 if blank."""
+    written, codes = distinct(as_prose(cells))
     text = tidy(written.cast(pa.string()))
     is_truth = pc.is_in(lower := pc.utf8_lower(text), _BOOLEANS)
     if pc.any(is_truth).as_py():  # spreadsheets write TRUE
@@ -115,7 +121,7 @@ def count_words(
     words, words_by_piece = _tally(pc.split_pattern_regex(pieces, r"[^\pL\pM\pN_]+"))
     is_word = pc.and_not(
         pc.match_substring_regex(words, r"..|\d|\p{Han}" if segment else rf"..|\d|{_IDEOGRAPH}"),
-        pc.is_in(words, pa.array(sorted(ENGLISH_STOP_WORDS))),
+        pc.is_in(words, STOP_WORDS),
     )
     kept = np.flatnonzero(to_numpy(is_word))
     counts = indicators(codes, len(texts)) @ (pieces_by_text @ words_by_piece[:, kept])

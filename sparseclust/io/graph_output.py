@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, triu
+from sklearn.utils import gen_batches
 
 from sparseclust.io.output import TEXT, joined, plain_columns, write_rows
 
@@ -52,7 +53,7 @@ def write_gexf(frame: pd.DataFrame, graph: csr_array, drawing: Drawing, path: Pa
         )
         write_rows(file, _fill('<attribute id="{}" title="{}" type="{}"/>\n', *_schema(attributes)))
         file.write(b"</attributes>\n<nodes>\n")
-        for rows in _steps(len(ids)):
+        for rows in gen_batches(len(ids), _STEP):
             label, *numbers = (_escaped(cells) for cells in looks[rows].columns)
             write_rows(
                 file,
@@ -84,7 +85,7 @@ def write_graphml(frame: pd.DataFrame, graph: csr_array, drawing: Drawing, path:
         )
         write_rows(file, _fill(key, *_schema(attributes)))
         file.write(b'<graph edgedefault="undirected">\n')
-        for rows in _steps(len(ids)):
+        for rows in gen_batches(len(ids), _STEP):
             data = _values('<data key="KEY">{}</data>', attributes[rows])
             write_rows(file, _fill('<node id="{}">', ids[rows]), *data, "</node>\n")
         for _, *edges in _edges(graph, ids):
@@ -135,15 +136,11 @@ def _values(template: str, attributes: pa.Table) -> list[pa.Array]:
 def _edges(graph: csr_array, ids: pa.Array) -> Iterator[list[pa.Array]]:
     """Give the number, ends and weight of each pair of nodes, a part at a time."""
     count = 0
-    for rows in _steps(len(ids)):
+    for rows in gen_batches(len(ids), _STEP):
         part = triu(graph[rows], rows.start + 1)
         numbers, count = np.arange(count, count + part.nnz), count + part.nnz
         ends = ids.take(part.row + rows.start), ids.take(part.col)
         yield [pa.array(numbers).cast(TEXT), *ends, pa.array(part.data).cast(TEXT)]
-
-
-def _steps(n_nodes: int) -> list[slice]:
-    return [slice(first, min(first + _STEP, n_nodes)) for first in range(0, n_nodes, _STEP)]
 
 
 def _escaped(cells: Any) -> pa.Array:

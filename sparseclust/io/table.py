@@ -106,7 +106,7 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         """Pick rows; -1 gives a blank one."""
-        locate, positions = self.locate, pa.array(rows, mask=rows < 0)
+        locate, positions = self.locate, blank_if_absent(rows)
         columns = [column.take(positions) for column in self.columns]
         return replace(self, columns=columns, locate=lambda row: locate(int(rows[row])))
 
@@ -131,6 +131,11 @@ def some_rows(n_rows: int, count: int) -> np.ndarray | slice:
     if n_rows <= count:
         return slice(None)
     return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
+
+
+def blank_if_absent(rows: np.ndarray) -> pa.Array:
+    """Convert rows for Arrow's `take`, so that -1 gives a blank cell."""
+    return pa.array(rows, mask=rows < 0)
 
 
 def is_text(cells: Any) -> bool:
