@@ -1,7 +1,4 @@
-"""DiffusionClustering in a model file: its keys, and their conversion from format 1."""
-
-import numpy as np
-from scipy.sparse import csr_array
+"""The keys of DiffusionClustering in a model file."""
 
 from sparseclust.diffusion import DiffusionClustering
 from sparseclust.diffusion.calibration import Calibration
@@ -24,7 +21,6 @@ from sparseclust.persistence.fields import (
     Value,
     optional,
 )
-from sparseclust.persistence.format1 import Tree, convert_preprocessor
 from sparseclust.persistence.schema import COMMON, COMPONENTS, PREPROCESSOR
 
 
@@ -138,60 +134,3 @@ DIFFUSION = Estimator(
     Key("account", Value(list[str]), "_account"),
     Key("summary", Value(str), "summary_"),
 )
-
-
-def convert_format1(old: Tree) -> Tree:
-    """Give the keys beyond `COMMON`, from the attributes that format 1 held."""
-    classifier, best = old["_classifier"], old["chosen_"][0]
-    rules = {name: rule | {"": "linear"} for name, rule in classifier["rules"].items()}
-    labels = old["memberships_"].argmax(axis=1).astype(np.int32)  # before any renumbering
-    stabilities = {one["n_clusters"]: one["stability"] for one in old["cluster_counts_"]}
-    neighbors = rules.get("neighbors")
-    return {
-        "n_clusters": old["n_clusters_"],
-        "cluster_numbers": old["cluster_numbers_"],
-        "levels": {
-            "": "levels",
-            "labels": labels[None],
-            "base": 0,
-            "numbers": None,
-            "memberships": csr_array(old["memberships_"]),
-            "stabilities": np.array([stabilities.get(old["n_clusters_"], np.nan)]),
-        },
-        "level": 0,
-        "confidence": old["confidence_"],
-        "is_graph_only": old["_is_graph_only"],
-        "weighting": {
-            "": "weighting",
-            "kind": "as given",
-            "median": 1,
-            "unit": old["_weight_unit"],
-        },
-        "preprocessor": convert_preprocessor(old["_encoder"], old["_mixes"]),
-        "projection": old["_projection"] and old["_projection"] | {"": "linear"},
-        "smooths": best["scale"] > 0 and not best["view"].startswith("contrasting"),
-        "classifier": {
-            "": "classifier",
-            "log_priors": classifier["log_priors"],
-            "counts": rules.get("words"),
-            "coordinates": rules.get("coordinates"),
-            "affinities": neighbors and csr_array(neighbors["weights"]),
-            "edge_weight": 0.0,
-            "own_share": classifier["own_share"],
-            "messages": csr_array(classifier["messages"]),
-        },
-        "is_recut": old["_is_recut"],
-        "candidates": tuple(map(_candidate, old["candidates_"])),
-        "chosen": tuple(map(_candidate, old["chosen_"])),
-        "cluster_counts": tuple(one | {"": "count"} for one in old["cluster_counts_"]),
-        "support": old["support_"] | {"": "support"},
-        "driver": old["driver_"],
-        "structure": old["structure_"],
-        "has_structure": old["structure_"] != "none",
-        "account": [],
-        "summary": old["summary_"],
-    }
-
-
-def _candidate(old: Tree) -> Tree:
-    return {"": "candidate"} | {name: old[name] for name in Candidate._fields}

@@ -11,7 +11,7 @@ from sparseclust.base import GraphClusterer
 from sparseclust.extras import needs_extra
 from sparseclust.io.atomic import PathLike, replacing
 from sparseclust.persistence import format1
-from sparseclust.persistence.diffusion import DIFFUSION, convert_format1
+from sparseclust.persistence.diffusion import DIFFUSION
 from sparseclust.persistence.fields import Entries, Field, OneOf, Source
 from sparseclust.persistence.schema import PAPERS
 
@@ -87,7 +87,7 @@ def _read_entries(file: BinaryIO) -> Entries:
             raise ValueError("it is compressed, which a model file never is.")
         manifest = json.loads(arrays[_MANIFEST].tobytes())
         if manifest["version"] == 1:
-            return format1.convert(manifest["model"], arrays, convert_format1)
+            return format1.convert(manifest["model"], arrays)
         if manifest["version"] != FORMAT_VERSION:
             raise ValueError(
                 f"it has format version {manifest['version']}, and this sparseclust reads up to "

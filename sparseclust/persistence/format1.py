@@ -4,7 +4,7 @@ A `Tree` here is plain data: a dict with the key "" is a record and has its tag 
 is a list of items. Nothing names a class of the package, so these conversions never change.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,24 +17,111 @@ from sparseclust.persistence.fields import Entries, Sparse
 Tree: TypeAlias = dict[str, Any]
 
 
-def convert(
-    described: Any, arrays: Mapping[str, np.ndarray], convert_diffusion: Callable[[Tree], Tree]
-) -> Entries:
+def convert(described: Any, arrays: Mapping[str, np.ndarray]) -> Entries:
     """Turn the manifest's model into entries below the key "model"."""
     old = _unpack(described, arrays)
     entries: Entries = {}
     try:
-        if old[""] == "Model":
-            new = _model(old, _estimator(old["estimator"], convert_diffusion))
-        else:
-            new = _estimator(old, convert_diffusion)
+        new = _model(old) if old[""] == "Model" else _estimator(old)
     except KeyError as error:
         raise ValueError(f"it lacks the field {error}.") from None
     _flatten(entries, "model", new)
     return entries
 
 
-def convert_preprocessor(old: Tree | None, is_mixed: bool) -> Tree | None:
+def _estimator(old: Tree) -> Tree:
+    new = {f"parameters.{key}": x for key, x in old.items() if key and key == key.strip("_")}
+    new |= {
+        "": old[""],
+        "labels": old["labels_"],
+        "embedding": old["embedding_"],
+        "centers": old["cluster_centers_"],
+        "n_features": old["n_features_in_"],
+        "feature_unit": old["_feature_unit"],
+        "was_given_graph": old["_was_given_graph"],
+        "graph_basis": "edges" if old["_neighbor_space"] is None else "features",
+        "neighbor_space": _neighbor_space(old["_neighbor_space"]),
+    }
+    if "feature_names_in_" in old:
+        new["feature_names"] = old["feature_names_in_"]
+    if "_relaxation" in old:
+        new["relaxation"] = old["_relaxation"] | {"": "relaxation"}
+    match old[""]:
+        case "DiffusionClustering":
+            new |= _diffusion(old)
+        case "AGCHK":
+            new |= {key: old[f"{key}_"] for key in ("scale", "order", "orders", "davies_bouldin")}
+            new |= {"smoother": old["_smoother"] | {"": "smoother"}, "axes": old["_axes"]}
+        case "EGAE":
+            network = old["_encoder"] | {
+                "": "network",
+                "weights": tuple(old["_encoder"]["weights"]),
+            }
+            preparation = network.pop("preparation")
+            network["reduction"] = preparation and _reduction(preparation)
+            new |= {"network": network, "n_iter": old["n_iter_"], "loss_curve": old["loss_curve_"]}
+    return new
+
+
+def _diffusion(old: Tree) -> Tree:
+    """Give the keys that only DiffusionClustering has."""
+    classifier, best = old["_classifier"], old["chosen_"][0]
+    rules = {name: rule | {"": "linear"} for name, rule in classifier["rules"].items()}
+    labels = old["memberships_"].argmax(axis=1).astype(np.int32)  # before any renumbering
+    stabilities = {one["n_clusters"]: one["stability"] for one in old["cluster_counts_"]}
+    neighbors = rules.get("neighbors")
+    return {
+        "n_clusters": old["n_clusters_"],
+        "cluster_numbers": old["cluster_numbers_"],
+        "levels": {
+            "": "levels",
+            "labels": labels[None],
+            "base": 0,
+            "numbers": None,
+            "memberships": csr_array(old["memberships_"]),
+            "stabilities": np.array([stabilities.get(old["n_clusters_"], np.nan)]),
+        },
+        "level": 0,
+        "confidence": old["confidence_"],
+        "is_graph_only": old["_is_graph_only"],
+        "weighting": {
+            "": "weighting",
+            "kind": "as given",
+            "median": 1,
+            "unit": old["_weight_unit"],
+        },
+        "preprocessor": _preprocessor(old["_encoder"], old["_mixes"]),
+        "projection": old["_projection"] and old["_projection"] | {"": "linear"},
+        "smooths": best["scale"] > 0 and not best["view"].startswith("contrasting"),
+        "classifier": {
+            "": "classifier",
+            "log_priors": classifier["log_priors"],
+            "counts": rules.get("words"),
+            "coordinates": rules.get("coordinates"),
+            "affinities": neighbors and csr_array(neighbors["weights"]),
+            "edge_weight": 0.0,
+            "own_share": classifier["own_share"],
+            "messages": csr_array(classifier["messages"]),
+        },
+        "is_recut": old["_is_recut"],
+        "candidates": tuple(map(_candidate, old["candidates_"])),
+        "chosen": tuple(map(_candidate, old["chosen_"])),
+        "cluster_counts": tuple(one | {"": "count"} for one in old["cluster_counts_"]),
+        "support": old["support_"] | {"": "support"},
+        "driver": old["driver_"],
+        "structure": old["structure_"],
+        "has_structure": old["structure_"] != "none",
+        "account": [],
+        "summary": old["summary_"],
+    }
+
+
+def _candidate(old: Tree) -> Tree:
+    names = ("view", "scale", "feature_gain", "edge_gain", "score")
+    return {"": "candidate"} | {name: old[name] for name in names}
+
+
+def _preprocessor(old: Tree | None, is_mixed: bool) -> Tree | None:
     """Convert DiffusionClustering's map of the features."""
     if old is None:
         return None
@@ -57,41 +144,8 @@ def convert_preprocessor(old: Tree | None, is_mixed: bool) -> Tree | None:
     }
 
 
-def _estimator(old: Tree, convert_diffusion: Callable[[Tree], Tree]) -> Tree:
-    new = {f"parameters.{key}": x for key, x in old.items() if key and key == key.strip("_")}
-    new |= {
-        "": old[""],
-        "labels": old["labels_"],
-        "embedding": old["embedding_"],
-        "centers": old["cluster_centers_"],
-        "n_features": old["n_features_in_"],
-        "feature_unit": old["_feature_unit"],
-        "was_given_graph": old["_was_given_graph"],
-        "graph_basis": "edges" if old["_neighbor_space"] is None else "features",
-        "neighbor_space": _neighbor_space(old["_neighbor_space"]),
-    }
-    if "feature_names_in_" in old:
-        new["feature_names"] = old["feature_names_in_"]
-    if "_relaxation" in old:
-        new["relaxation"] = old["_relaxation"] | {"": "relaxation"}
-    match old[""]:
-        case "DiffusionClustering":
-            new |= convert_diffusion(old)
-        case "AGCHK":
-            new |= {key: old[f"{key}_"] for key in ("scale", "order", "orders", "davies_bouldin")}
-            new |= {"smoother": old["_smoother"] | {"": "smoother"}, "axes": old["_axes"]}
-        case "EGAE":
-            network = old["_encoder"] | {
-                "": "network",
-                "weights": tuple(old["_encoder"]["weights"]),
-            }
-            preparation = network.pop("preparation")
-            network["reduction"] = preparation and _reduction(preparation)
-            new |= {"network": network, "n_iter": old["n_iter_"], "loss_curve": old["loss_curve_"]}
-    return new
-
-
-def _model(old: Tree, estimator: Tree) -> Tree:
+def _model(old: Tree) -> Tree:
+    estimator = _estimator(old["estimator"])
     encoding, loadings = old["encoding"], None
     if encoding["factors"] is not None:
         loadings = diags_array(encoding["factors"], format="csr")
