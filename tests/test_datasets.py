@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.io import savemat
 
 from sparseclust import datasets
 from sparseclust.datasets import make_planted_graph, make_two_rings
@@ -70,6 +71,16 @@ def test_missing_and_truncated_files_are_named(planetoid_folder):
     path.write_bytes(path.read_bytes()[:50])
     with pytest.raises(ValueError, match=r"ind\.cora\.allx"):
         datasets.load("cora", planetoid_folder)
+
+
+def test_a_wrong_matlab_file_is_named(tmp_path):
+    path = tmp_path / "wiki.mat"
+    savemat(path, {"W": np.eye(3), "X": np.eye(3)})
+    other_keys = path.read_bytes()
+    for content in (other_keys, other_keys[:200], b"", b"<html>Not found</html>"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"wiki\.mat is not a MATLAB file with W, fea and gnd"):
+            datasets.load("wiki", tmp_path)
 
 
 @pytest.mark.parametrize("name", datasets.NAMES)

@@ -1,5 +1,6 @@
 """The four graphs of the AGCHK paper, from a download or a local folder."""
 
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 
@@ -84,7 +85,11 @@ def _download(file: str, url: str, cache: str | PathLike[str] | None) -> Path:
 def _read_mat(path: Path) -> LabelledGraph:
     from scipy.io import loadmat
 
-    content = loadmat(path, spmatrix=False)
-    adjacency, features = (csr_array(content[key], dtype=np.float32) for key in ("W", "fea"))
-    _, labels = np.unique(content["gnd"].ravel(), return_inverse=True)
+    with path.open("rb") as file:
+        try:
+            edges, words, classes = itemgetter("W", "fea", "gnd")(loadmat(file, spmatrix=False))
+        except Exception as error:  # SciPy's reader has many kinds, and none names the file
+            raise ValueError(f"{path} is not a MATLAB file with W, fea and gnd.") from error
+    adjacency, features = (csr_array(matrix, dtype=np.float32) for matrix in (edges, words))
+    _, labels = np.unique(classes.ravel(), return_inverse=True)
     return LabelledGraph(adjacency, features, labels)
