@@ -1,5 +1,6 @@
 """EGAE as users call it."""
 
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from sparseclust import EGAE, RelaxedKMeans
+from sparseclust.backends import Backend
 from sparseclust.datasets import make_planted_graph, make_two_rings
 from sparseclust.egae import PAPER_RECIPE, CollapseWarning
 from sparseclust.egae.batches import FANOUT, SubgraphSampler
@@ -213,6 +215,38 @@ def test_collapse_is_reported(features, parameters, fault):
         fit(features, A.multiply(CLASSES[:, None] == CLASSES), **SMALL | parameters)
     assert caught[-1].category is CollapseWarning
     assert fault in str(caught[-1].message)
+    assert caught[-1].filename == __file__
+
+
+def test_a_rate_that_was_never_reached_is_no_sign_of_collapse():
+    model = fit(max_iter=2, warm_iter=100, learning_rate=0.2)  # a warning would be an error
+    assert accuracy(CLASSES, model.labels_) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("shape", "words_per_node", "parameters"),
+    [
+        ((2000, 2000), 5, {"n_components": None}),
+        ((2000, 2000), None, PAPER_RECIPE),
+        ((200, 50_000), 5, PAPER_RECIPE),
+    ],
+    ids=["filtered", "dense", "wide"],
+)
+def test_memory_estimate_counts_unreduced_features(shape, words_per_node, parameters, monkeypatch):
+    graph, features, _ = make_planted_graph(
+        shape[0], 3, n_features=shape[1], words_per_node=words_per_node, random_state=0
+    )
+    settings = {**parameters, **SMALL, "max_iter": 2, "n_threads": 1}
+    fit(features, graph, **settings)  # loads the kernels
+    estimates = []
+    monkeypatch.setattr(Backend, "check_memory", lambda _, task, count: estimates.append(4 * count))
+    tracemalloc.start()
+    try:
+        fit(features, graph, **settings)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert max(estimates) == pytest.approx(peak, rel=0.4)
 
 
 @pytest.mark.parametrize(

@@ -247,14 +247,17 @@ class EGAE(GraphClusterer):
         self._recipe().check()
 
     def _peak_numbers(self, features: Features, n_edges: int) -> int:
-        n_nodes, n_columns = features.shape
-        width = min(self.n_components or 0, n_columns)
-        filtering, encoding = 3 * width + 64, 2 * self.layer_sizes[-1]
-        n_trained = self._recipe().subgraph_size(n_nodes, n_edges) or n_nodes
-        blocks = n_nodes * (width + max(filtering, encoding)) + 3 * n_trained * sum(
-            self.layer_sizes
-        )
-        return blocks + 4 * n_edges + 3 * stored_entries(features)
+        recipe, (n_nodes, n_columns) = self._recipe(), features.shape
+        n_inputs = min(self.n_components or n_columns, n_columns)
+        if recipe.takes_raw_features:
+            width = preparing = 0 if isinstance(features, csr_array) else n_inputs
+        else:
+            width, preparing = n_inputs, 3 * n_inputs + 64
+        blocks = n_nodes * (width + max(preparing, 2 * self.layer_sizes[-1]))
+        n_trained = recipe.subgraph_size(n_nodes, n_edges) or n_nodes
+        activations = 3 * n_trained * sum(self.layer_sizes)
+        first_layer = 6 * n_inputs * self.layer_sizes[0]  # with its gradients and Adam's moments
+        return blocks + activations + first_layer + 4 * n_edges + 3 * stored_entries(features)
 
     def _fit(
         self, backend: Backend, features: Features, graph: csr_array, rng: np.random.Generator
@@ -268,10 +271,11 @@ class EGAE(GraphClusterer):
             backend, embedding, self._encoder.graph, self.n_clusters, self.beta, self.n_init, rng
         )
         self._set_partition(backend.to_host(embedding), labels, centres)
-        jitter = recipe.last_learning_rate if self.l1 else 0
+        jitter = recipe.learning_rate_at(self.n_iter_ - 1) if self.l1 and self.n_iter_ else 0
         if fault := diagnose(self.embedding_, self.weights_, self.n_clusters, jitter):
             advice = "Check that the features vary, or lower l1, alpha or learning_rate."
-            warnings.warn(f"The embedding collapsed: {fault}. {advice}", CollapseWarning, 4)
+            message = f"The embedding collapsed: {fault}. {advice}"
+            warnings.warn(message, CollapseWarning, stacklevel=5)  # the caller of `fit`
 
     def _embed(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         return np.array(backend.to_host(self._encoder.embed(backend, features, *links)))

@@ -73,7 +73,7 @@ def _prepare(
 ) -> tuple[Reduction | None, Array | csr_array]:
     if recipe.n_components is not None:
         return Reduction.fit(backend, features, recipe.n_components, rng)
-    return None, as_given(backend, features, keep_sparse=recipe.scale is None and not recipe.noise)
+    return None, as_given(backend, features, keep_sparse=recipe.takes_raw_features)
 
 
 def _filter(

@@ -50,9 +50,8 @@ class FittedEncoder:
     def _prepare(self, backend: Backend, features: Features) -> Array | csr_array:
         if self.reduction is not None:
             return self.reduction.transform(backend, features)
-        if isinstance(self.features, csr_array):
-            features = as_sparse(features)
-        return as_given(backend, features, keep_sparse=isinstance(self.features, csr_array))
+        is_sparse = isinstance(self.features, csr_array)
+        return as_given(backend, as_sparse(features) if is_sparse else features, is_sparse)
 
     def _after_training_rows(self, backend: Backend, new: Array | csr_array) -> Array | csr_array:
         if isinstance(new, csr_array):

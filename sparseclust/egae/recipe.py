@@ -75,8 +75,13 @@ class Recipe:
         return size if size is not None and size < n_nodes else None
 
     @property
-    def last_learning_rate(self) -> float:
-        """The rate of the last step; 0 if there is none."""
-        if self.max_iter > self.pretrain_iter:
-            return self.learning_rate
-        return self.pretrain_learning_rate if self.max_iter else 0.0
+    def takes_raw_features(self) -> bool:
+        """Whether the first layer gets the features unchanged, so that sparse ones stay sparse."""
+        return self.n_components is None and self.scale is None and not self.noise
+
+    def learning_rate_at(self, step: int) -> float:
+        """Give the rate of a step. Steps count from 0, and through the pretraining."""
+        if step < self.pretrain_iter:
+            return self.pretrain_learning_rate
+        # Adam's first steps have full size whatever the gradient, and would kill many units.
+        return self.learning_rate * min(1, (step - self.pretrain_iter + 1) / max(self.warm_iter, 1))

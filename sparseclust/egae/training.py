@@ -1,7 +1,7 @@
 """Algorithm 2: Adam steps on the weights, in turn with the closed form of the indicator."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from autograd import make_vjp
@@ -67,15 +67,10 @@ class Trainer:
     def steps(self) -> Iterator[float]:
         """Take one step for each loss that is yielded, until the end of the schedule."""
         recipe = self.recipe
-        n_pretraining = min(recipe.pretrain_iter, recipe.max_iter)
-        yield from self._stage([recipe.pretrain_learning_rate] * n_pretraining, alpha=0)
-        # Adam's first steps have full size whatever the gradient, and would kill many units.
-        rates = (
-            recipe.learning_rate * min(1, step / max(recipe.warm_iter, 1))
-            for step in range(1, recipe.max_iter - n_pretraining + 1)
-        )
+        schedule = range(recipe.max_iter)
+        yield from self._stage(schedule[: recipe.pretrain_iter], alpha=0)
         history = []
-        for loss in self._stage(rates, recipe.alpha):
+        for loss in self._stage(schedule[recipe.pretrain_iter :], recipe.alpha):
             yield loss
             history.append(loss)
             if has_converged(history[recipe.warm_iter :], recipe.tol):
@@ -103,24 +98,24 @@ class Trainer:
             loss, gradients[layer] = loss + term, backend.training.add(gradients[layer], more)
         return float(loss), gradients  # the one value of a step that leaves a device
 
-    def _stage(self, learning_rates: Iterable[float], alpha: float) -> Iterator[float]:
+    def _stage(self, steps: range, alpha: float) -> Iterator[float]:
         """Run rounds with a fresh optimiser. Each round fixes a batch and its indicator."""
         adam = Adam(self.backend, self.weights)
-        for step, learning_rate in enumerate(learning_rates):
-            if step % self.recipe.inner_iter == 0:
+        for n_taken, step in enumerate(steps):
+            if n_taken % self.recipe.inner_iter == 0:
                 batch = self.draw_batch(self.rng)
-                indicator = self._indicator(batch, step) if alpha else None
+                indicator = self._indicator(batch, n_taken) if alpha else None
                 sharing = alpha * self._sharing_loss(batch, indicator)
             loss, gradients = self.objective(batch, indicator, alpha)
             if not math.isfinite(loss):
                 raise ValueError("The loss is not finite: lower learning_rate, alpha or l1.")
-            adam.step(gradients, learning_rate)
+            adam.step(gradients, self.recipe.learning_rate_at(step))
             yield loss + sharing
 
-    def _indicator(self, batch: Batch, step: int) -> Array:
-        """Give ``P`` for the nodes of a batch."""
+    def _indicator(self, batch: Batch, n_taken: int) -> Array:
+        """Give ``P`` for the nodes of a batch, so many steps after the pretraining."""
         backend, n_clusters = self.backend, self.recipe.n_clusters
-        if self.warm_start is None or step >= self.recipe.warm_iter:
+        if self.warm_start is None or n_taken >= self.recipe.warm_iter:
             embedding = encode(backend, self.weights, batch.inputs)
             return solve_indicator(backend, embedding, n_clusters, self.rng, batch.laplacian)[0]
         if batch.nodes is None:
