@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from sparseclust.analysis.summaries import as_json, as_words, describe_columns
 from sparseclust.io.account import Account, counted, quoted
 from sparseclust.io.atomic import PathLike, replacing
 from sparseclust.io.output import check_report_path, check_result_path
+from sparseclust.io.table import map_parts
 from sparseclust.parameters import check_integer
 
 _log = logging.getLogger("sparseclust")
@@ -73,7 +75,11 @@ class Result(Assignment):
         estimator = model.estimator
         explanation = Explanation(nodes, estimator.embedding_, estimator.labels_)
         _log.info("Explaining %s", counted(len(explanation.numbers), "cluster"))
-        clusters = explanation.clusters(model.confidence, model.names)
+        tasks = (
+            partial(explanation.clusters, model.confidence, model.names),
+            partial(score, explanation.codes, nodes.truth, nodes.graph),
+        )
+        clusters, scores = map_parts(lambda task: task(), tasks, len(nodes))
         model = replace(model, names={cluster.number: cluster.name for cluster in clusters})
         table = tabulate(
             nodes.index,
@@ -84,7 +90,6 @@ class Result(Assignment):
             outlier_scores=getattr(estimator, "outlier_scores_", None),
             levels=getattr(estimator, "levels_", None),
         )
-        scores = score(explanation.codes, nodes.truth, nodes.graph)
         return cls(table, account, inputs, model, clusters, scores, warnings, nodes, explanation)
 
     @property

@@ -121,7 +121,7 @@ class Table:
 
 
 def map_parts(function: Callable[[Any], _Found], parts: Sequence[Any], n_rows: int) -> list[_Found]:
-    """Work on each column, or stretch of rows, on threads if the table is long enough."""
+    """Work on each part of a job, such as a column, on threads if the table is long enough."""
     n_threads = threads.default_count() if n_rows > _MIN_THREADED_ROWS else 1
     return threads.run(function, parts, n_threads)
 
