@@ -11,7 +11,7 @@ from sparseclust.backends.kernels.jit import inlined, kernel
 
 PADDING = 8
 
-_GROUP = 128  # texts whose misses of the cache overlap
+_GROUP = 256  # texts whose misses of the cache overlap
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _HALF = np.uint64(1), np.uint64(32)
 _LOWER = np.uint64(2**32 - 1)
@@ -79,15 +79,19 @@ def number_texts(
     mask, line = np.uint64(len(slots) - 1), simd.zeros(slots, 1)
     for first in range(0, len(numbers), _GROUP):
         count = min(_GROUP, len(numbers) - first)
-        # A look-up reads a slot, then bounds, then bytes. Each pass asks for the next of those.
+        # A look-up reads a slot, then bounds, then bytes. Each pass asks for the next of those,
+        # at both ends, as they may lie on two cache lines.
         for i in range(count):
             hashes[i] = _hash(content, bounds[first + i], bounds[first + i + 1])
             simd.prefetch(slots, hashes[i] & mask, line)
+            simd.prefetch(slots, (hashes[i] + _ONE) & mask, line)
         for i in range(count):
             guesses[i] = max(_number(slots[_probe(slots, hashes[i], hashes[i])]), 0)
             simd.prefetch(kept_bounds, guesses[i], line)
+            simd.prefetch(kept_bounds, guesses[i] + 1, line)
         for i in range(count):
             simd.prefetch(kept, kept_bounds[guesses[i]], line)
+            simd.prefetch(kept, kept_bounds[guesses[i] + 1] + PADDING - 1, line)
         for i in range(count):
             start, stop = bounds[first + i], bounds[first + i + 1]
             place, number = hashes[i], guesses[i]
