@@ -1,4 +1,4 @@
-"""EGAE's scores: python benchmarks/egae_table.py {defaults,paper,ablation,alpha,others}"""
+"""EGAE's scores: python benchmarks/egae_table.py {defaults,paper,readings,ablation,alpha,others}"""
 
 import argparse
 
@@ -22,6 +22,7 @@ PUBLISHED = {  # Table II: accuracy, NMI and ARI, of the full model and with alp
     "wiki": [(51.52, 48.03, 33.07), (44.47, 41.92, 25.92)],
 }
 PAPER_L1 = {"wiki": 1e-4}  # and 1e-3 elsewhere
+RELEASE_SCHEDULE = {"pretrain_iter": 10, "max_iter": 210, "inner_iter": 4, "learning_rate": 4e-4}
 TUNING = [*PUBLISHED, "pubmed"]  # the graphs whose labels guided the choice of the defaults
 OTHERS = [
     *("acm", "dblp", "amazon_photo", "coauthor_cs"),
@@ -38,8 +39,16 @@ def egae(**parameters):
     return cluster
 
 
+def paper_l1(name):
+    return PAPER_L1.get(name, PAPER_RECIPE["l1"])
+
+
 def as_published(name, **changes):
-    return egae(**{**PAPER_RECIPE, "l1": PAPER_L1.get(name, 1e-3), **changes})
+    return egae(**{**PAPER_RECIPE, "l1": paper_l1(name), **changes})
+
+
+def without_weights(method):
+    return lambda graph, seed: method(graph._replace(adjacency=graph.adjacency.sign()), seed)
 
 
 def heat_filter_alone(scale=EGAE().scale):  # noqa: B008
@@ -81,10 +90,23 @@ def paper(names, seeds):
         variants = {"EGAE": as_published(name), "alpha = 0": as_published(name, max_iter=200)}
         for (title, method), figures in zip(variants.items(), PUBLISHED[name], strict=True):
             print_row(name, f"*{title}, published*", *figures)
-            results = runs(method, graph, seeds)
-            print_row(name, title, *mean_and_spread(results))
-            best = results[results[:, 0].argmax()]
-            print_row(name, f"{title}, seed picked with labels", *best.round(1))
+            print_row(name, title, *mean_and_spread(runs(method, graph, seeds)))
+
+
+def readings(names, seeds):
+    """Table II, for the paper's recipe with one thing changed."""
+    print_header("Graph", "Change", "Accuracy", "NMI", "ARI")
+    for name in names or PUBLISHED:
+        graph = load_graph(name)
+        variants = {
+            "The release's schedule": as_published(name, **RELEASE_SCHEDULE),
+            "Ten times `l1`": as_published(name, l1=10 * paper_l1(name)),
+        }
+        if np.ptp(graph.adjacency.data):
+            variants["No weights"] = without_weights(as_published(name))
+            variants["No weights, alpha = 0"] = without_weights(as_published(name, max_iter=200))
+        for title, method in variants.items():
+            print_row(name, title, *mean_and_spread(runs(method, graph, seeds)))
 
 
 def best_filter(graph, seeds):
@@ -137,7 +159,7 @@ def alpha(names, seeds):
 
 
 def main():
-    parts = {part.__name__: part for part in (defaults, paper, ablation, alpha, others)}
+    parts = {part.__name__: part for part in (defaults, paper, readings, ablation, alpha, others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, default="defaults")
     parser.add_argument("--graphs", nargs="+")
