@@ -140,7 +140,7 @@ class Analysis:
         if is_costly and has_features and (settings.n_clusters or 0) <= views.WIDTH:
             best = self._search_views([views.CORRELATED])
             is_linked = self.search.ranked[0].edge_gain > 10 * NO_GAIN
-            return is_linked and edges.explains(best.labels, closure)
+            return is_linked and edges.explains(best.labels, closure, self.rng)
         n_threads = self.backend.n_threads
         self.communities = find_communities(edges, self._splits, closure, n_threads, self.rng)
         best, features = self.communities.best, 0.0
@@ -194,8 +194,10 @@ class Analysis:
         found = self._cut_embedding(features_count)
         if features_count:
             self.edges_lead = rival is not None and self._communities_win(best, own, rival)
-        else:  # a block model gains a little more than an assortative one from the same clusters
-            self.edges_lead = best.gain > (0.6 if best.stability > STABLE else 1) * found.gain
+        else:
+            # A block model gains a little more than an assortative one from the same clusters. But
+            # inference cannot leave an unstable optimum of modularity, as it can a view's cut.
+            self.edges_lead = best.gain > (0.6 if best.stability > STABLE else 1.2) * found.gain
         return found
 
     def _cut_embedding(self, features_count: bool) -> Rung:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from sparseclust.backends import threads
-from sparseclust.diffusion.hierarchy import CLEAR, RATIO, EdgeGraph, Rung, Scan, stability
+from sparseclust.diffusion.hierarchy import CLEAR, RATIO, STABLE, EdgeGraph, Rung, Scan, stability
 from sparseclust.diffusion.holdout import EdgeSplit
-from sparseclust.graph.modularity import Modularity
+from sparseclust.graph.modularity import Coarsening, Modularity
 
 MANY_EDGES = 2_000_000  # stored
 
@@ -22,13 +22,12 @@ class _Ladder:
     ) -> None:
         self.whole, self._splits, self._n_threads, self._rng = whole, splits, n_threads, rng
         self._seen = [Modularity.of(split.seen) for split in splits]
+        self._optimizers = [Coarsening(graph) for graph in (whole, *self._seen)]
         linked = np.flatnonzero(self.whole.volumes)
         self._sample = rng.choice(linked, min(len(linked), 8192), replace=False)
 
     def __call__(self, resolution: float) -> Rung:
-        tasks = list(
-            zip([self.whole, *self._seen], self._rng.spawn(1 + len(self._seen)), strict=True)
-        )
+        tasks = list(zip(self._optimizers, self._rng.spawn(len(self._optimizers)), strict=True))
         labels, *replicates = threads.run(
             lambda task: task[0].maximize(resolution, task[1]), tasks, self._n_threads
         )
@@ -48,7 +47,7 @@ class _Ladder:
         clusters = self.whole.contract(rung.labels)
         total = clusters.volumes.sum()
         between = max(clusters.links.sum(dtype=np.float64), 1) / total
-        chance = min(np.square(clusters.volumes / total).sum(), 1 - 1e-6)
+        chance = min(clusters.chance, 1 - 1e-6)
         high, low = (1 - between) / chance, between / (1 - chance)
         if high <= low:
             return RATIO * rung.resolution
@@ -72,14 +71,15 @@ def find_communities(
     ladder = _Ladder(edges, splits, n_threads, rng)
     is_costly = edges.links.nnz > MANY_EDGES  # so start higher, and leave a plateau sooner
     least = np.clip(closure / 4, 1, _MAX_LEAST_START) if is_costly else 1
+    sure = STABLE if is_costly else CLEAR
     rungs = [ladder(max(closure / _CLOSURE_PER_RESOLUTION, float(least)))]
     while len(rungs) < 2 or _is_rising(rungs, 0.03 * max(rungs[-1].gain, 1) if is_costly else 0.01):
-        if rungs[-1].stability > CLEAR and ladder.whole.explains(rungs[-1].labels, closure):
+        if rungs[-1].stability > sure and edges.explains(rungs[-1].labels, closure, rng):
             break
         rungs.append(ladder(ladder.next_resolution(rungs[-1])))
     for _ in range(_MAX_DESCENT):
         enough = max(map(_worth, rungs[1:]), default=0) * (1.02 if is_costly else 0.95)
-        if _worth(rungs[0]) <= enough or rungs[0].stability > CLEAR:
+        if _worth(rungs[0]) <= enough or rungs[0].stability > CLEAR or len(rungs) == 1:
             break
         rungs.insert(0, ladder(rungs[0].resolution / RATIO))
     nodes = np.arange(len(edges.volumes), dtype=np.int32)

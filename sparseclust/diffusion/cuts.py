@@ -58,11 +58,11 @@ class Cutter:
             best = rung if is_stable and rung.gain > (1 + _MARGIN) * best.gain else best
         return Scan(self._whole.graph, rungs, self._merged(best))
 
-    def with_count(self, n_clusters: int, first: Rung) -> Rung:
+    def with_count(self, n_clusters: int, first: Rung, rival: Rung | None = None) -> Rung:
         """Cut in the way of largest ``stability^0.3 gain / (0.5 + entropy)``.
 
         k-means on the embedding is usually best, so the other ways need a margin. Merging keeps a
-        large cluster whole.
+        large cluster whole. A `rival` partition that was found elsewhere competes too.
         """
         backend, rng, graph = self._backend, self._rng, self._whole.graph
         resolution = graph.with_count(n_clusters, first.labels, first.resolution, rng)[1]
@@ -71,21 +71,26 @@ class Cutter:
             fine, path = self._merge_path(copy, 2 * n_clusters + 2)
             return path.get(n_clusters, np.arange(fine.max() + 1))[fine]
 
-        def judge(way: Callable[[_Copy], np.ndarray], trust: float) -> tuple[bool, float, Rung]:
-            labels, *cuts = map(way, self._copies)
+        def judge(rung: Rung, cuts: list[np.ndarray], trust: float) -> tuple[bool, float, Rung]:
             entropy = np.mean([entr(np.bincount(cut) / len(cut)).sum() for cut in cuts])
-            rung = Rung(resolution, labels, self._gain(cuts), self._stability(labels, *cuts))
-            worth = trust * rung.gain / (0.5 + entropy) * max(rung.stability, 0) ** 0.3
-            return labels.max() + 1 == n_clusters, worth, rung
+            gain = self._gain(cuts)
+            worth = trust * gain / (0.5 + entropy) * max(rung.stability, 0) ** 0.3
+            return rung.labels.max() + 1 == n_clusters, worth, rung._replace(gain=gain)
 
-        results = [
-            judge(lambda one: kmeans_cut(backend, one.embedding, one.sample, n_clusters, rng), 1),
-            judge(
-                lambda one: kmeans_cut(backend, one.graph.points, one.sample, n_clusters, rng), 0.96
-            ),
+        ways: list[tuple[Callable[[_Copy], np.ndarray], float]] = [
+            (lambda one: kmeans_cut(backend, one.embedding, one.sample, n_clusters, rng), 1),
+            (lambda one: kmeans_cut(backend, one.graph.points, one.sample, n_clusters, rng), 0.96),
+            *[(by_merging, 0.94)] * (n_clusters <= _MAX_MERGED),
         ]
-        if n_clusters <= _MAX_MERGED:
-            results.append(judge(by_merging, 0.94))
+        results = []
+        for way, trust in ways:
+            labels, *cuts = map(way, self._copies)
+            results.append(
+                judge(Rung(resolution, labels, 0, self._stability(labels, *cuts)), cuts, trust)
+            )
+        if rival is not None:
+            cuts = [rival.labels[one.rows].clip(min=0) for one in self._search.holdouts]
+            results.append(judge(rival, cuts, 1))
         return max(results, key=lambda result: result[:2])[2]
 
     def _merged(self, rung: Rung) -> Rung:

@@ -11,7 +11,7 @@ from sparseclust.backends.cpu import CpuBackend
 from sparseclust.diffusion.analysis import Analysis, Settings
 from sparseclust.diffusion.calibration import Calibration, estimate_reliability
 from sparseclust.diffusion.cuts import kmeans_cut
-from sparseclust.diffusion.hierarchy import STABLE, Rung, Scan, build_levels
+from sparseclust.diffusion.hierarchy import CLEAR, Rung, Scan, build_levels
 from sparseclust.diffusion.levels import Levels
 from sparseclust.diffusion.likelihoods import FeatureModels, LinearModel
 from sparseclust.diffusion.mean_field import MeanField, Posterior
@@ -28,7 +28,7 @@ from sparseclust.features.holdout import varying_columns
 from sparseclust.features.imputation import has_values
 from sparseclust.features.preprocessor import Attributes, Preprocessor
 from sparseclust.features.streaming import Features
-from sparseclust.graph.modularity import Modularity, compact
+from sparseclust.graph.modularity import Modularity
 from sparseclust.graph.normalization import without_loops
 from sparseclust.linalg.lloyd import number_by_size
 
@@ -201,13 +201,9 @@ def _at_resolution(
     posterior = _refine(field, start, _count_steps(analysis, scan.best))
     if settings.resolution > 1:  # inference would undo splits that the data do not demand
         return _keep_all(posterior, start, min_size)
-    for _ in range(_MANY_STEPS):
-        labels = posterior.memberships.labels
-        sizes = np.bincount(labels)
-        is_small = (sizes > 0) & (sizes < min(min_size, sizes.max()))
-        if not is_small.any():
-            break
-        posterior = _refine(field, compact(np.where(is_small[labels], -1, labels)), 1)
+    sizes = np.bincount(posterior.memberships.labels, minlength=posterior.memberships.n_clusters)
+    for memberships in (posterior.memberships, posterior.unblended):
+        memberships.drop(sizes < min(min_size, sizes.max()), int(sizes.argmax()))
     return posterior
 
 
@@ -229,20 +225,22 @@ def _with_count(
 ) -> tuple[Posterior, Rung]:
     """Refine a partition into so many clusters; also give the start, with its figures."""
     rung, n_steps = scan.best, _count_steps(analysis, scan.best)
-    if analysis.edges_lead:
-        found = scan.graph.with_count(n_clusters, rung.labels, rung.resolution, analysis.rng)
-        rung = scan.rung_near(found[1])._replace(labels=found[0])
     if analysis.evidence.in_valleys_alone:
-        clouds = _join_clouds(analysis, scan.best.labels)
+        clouds = _join_clouds(analysis, rung.labels)
         if clouds.max() + 1 == n_clusters:
-            return _keep_all(_refine(field, clouds, n_steps), clouds), scan.best
-    is_short = not analysis.edges_lead or rung.labels.max() < n_clusters - 1
-    if is_short and analysis.cutter and analysis.similarities:
-        cut, n_steps = (
-            analysis.cutter.with_count(n_clusters, analysis.similarities.best),
-            _MANY_STEPS,
+            return _keep_all(_refine(field, clouds, n_steps), clouds), rung
+    communities = None
+    if analysis.edges_lead:
+        labels, resolution = scan.graph.with_count(
+            n_clusters, rung.labels, rung.resolution, analysis.rng
         )
-        rung = cut._replace(resolution=rung.resolution) if analysis.edges_lead else cut
+        rung = communities = scan.rung_near(resolution)._replace(labels=labels)
+    # The edges alone cannot judge a cut of the embedding against communities that saw them all.
+    is_open = not communities or analysis.evidence.in_features or rung.labels.max() < n_clusters - 1
+    if is_open and analysis.cutter and analysis.similarities:
+        cut = analysis.cutter.with_count(n_clusters, analysis.similarities.best, communities)
+        if cut.labels is not rung.labels:
+            rung, n_steps = cut._replace(resolution=(communities or cut).resolution), _MANY_STEPS
     return _keep_all(_refine(field, rung.labels, n_steps), rung.labels), rung
 
 
@@ -257,7 +255,7 @@ def _inference_lean(analysis: Analysis) -> float:
 
 def _count_steps(analysis: Analysis, best: Rung) -> int:
     """Spare strong communities most steps: unlike pieces, they are an optimum for each node."""
-    is_strong = (best.stability > STABLE or best.gain > 1) and analysis.settings.basis != "features"
+    is_strong = (best.stability > CLEAR or best.gain > 1) and analysis.settings.basis != "features"
     return _FEW_STEPS if analysis.edges_lead and is_strong else _MANY_STEPS
 
 

@@ -6,7 +6,6 @@ part taken out (leave-one-out), or a wrong label would confirm itself.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,7 +17,13 @@ from sparseclust.backends.kernels.jit import read_only
 from sparseclust.backends.kernels.memberships import subtract_own
 from sparseclust.diffusion.memberships import Memberships
 from sparseclust.features.preprocessor import Attributes
-from sparseclust.features.streaming import Features, column_totals, map_entries, row_totals
+from sparseclust.features.streaming import (
+    DenseFeatures,
+    Features,
+    column_totals,
+    map_entries,
+    row_totals,
+)
 from sparseclust.graph.modularity import Modularity
 from sparseclust.graph.normalization import reciprocal, row_sums
 from sparseclust.validation import Matrix
@@ -29,7 +34,9 @@ Logits: TypeAlias = Callable[[Nodes], np.ndarray]
 
 _SHRINKAGE = 0.3  # of the covariance, toward a sphere
 _MAX_TABLE = 1 << 24  # words times clusters
+_LEAST_LEFT = 1e-7  # of a count without a node's own part; less is rounding
 _SPAN_CELLS = 1 << 18  # of logits that are formed at a time
+_SERIAL_NODES = 8192  # whose sums are too quick for threads
 _N_AFFINITIES = 16  # clusters, for each, to which the block model keeps a rate of its own
 
 
@@ -51,12 +58,14 @@ def spans_of(n_nodes: int, width: int) -> list[slice]:
     return [slice(first, first + height) for first in range(0, n_nodes, height)]
 
 
-def rows_of(counts: Features, nodes: Nodes) -> Matrix:
+def rows_of(counts: Features | np.ndarray, nodes: Nodes) -> Matrix:
     """Read some rows of features."""
-    if not isinstance(counts, csr_array):
+    if isinstance(counts, DenseFeatures):
         return counts.rows[nodes]
-    if not isinstance(nodes, slice):
+    if isinstance(counts, np.ndarray) or not isinstance(nodes, slice):
         return counts[nodes]
+    if nodes.stop - nodes.start >= counts.shape[0]:
+        return counts
     bounds = counts.indptr[nodes.start : nodes.stop + 1]  # SciPy's slices are copies
     rows = csr_array((len(bounds) - 1, counts.shape[1]), dtype=counts.dtype)
     entries, rows.indptr = slice(bounds[0], bounds[-1]), bounds - bounds[0]
@@ -64,8 +73,10 @@ def rows_of(counts: Features, nodes: Nodes) -> Matrix:
     return rows
 
 
-def multiply(counts: Features, nodes: Nodes, table: np.ndarray) -> np.ndarray:
+def multiply(counts: Features | np.ndarray, nodes: Nodes, table: np.ndarray) -> np.ndarray:
     """Compute ``counts[nodes] @ table`` in float32, on the calling thread."""
+    if isinstance(counts, np.ndarray):
+        return (counts[nodes] @ table).astype(np.float32, copy=False)
     if isinstance(counts, csr_array):
         serial = CpuBackend(n_threads=1)
         return serial.multiply(serial.sparse(rows_of(counts, nodes)), table)
@@ -79,27 +90,38 @@ class FeatureLikelihood(ABC):
 
     damping: np.ndarray  # (n,), which multiplies a node's logits
 
-    def __init__(self, host: CpuBackend) -> None:
-        self.host = host
+    def __init__(self, host: CpuBackend, inputs: Features | np.ndarray) -> None:
+        self.host, self._inputs = host, inputs
+
+    @abstractmethod
+    def estimate(self, sums: np.ndarray, sizes: np.ndarray) -> LinearModel:
+        """Give the model of clusters that have these `sums` and numbers of members."""
 
     @abstractmethod
     def fit(self, memberships: Memberships) -> tuple[LinearModel, Logits]:
         """Give the model for new nodes, and the leave-one-out logits of the fitted ones."""
 
-    def _sums(
-        self, memberships: Memberships, read: Callable[[slice], Matrix], width: int
-    ) -> np.ndarray:
+    def apply(self, model: LinearModel, nodes: Nodes) -> np.ndarray:
+        """Give some nodes' logits under a model, in float32."""
+        logits = multiply(self._inputs, nodes, np.ascontiguousarray(model.weights, np.float32))
+        logits += model.offsets.astype(np.float32)
+        return logits
+
+    def sums(self, memberships: Memberships) -> np.ndarray:
         """Add up the rows of each cluster, as (width, k), in an order that threads leave alone."""
-        is_sparse = isinstance(read(slice(0, 1)), csr_array)
-        spans = spans_of(len(self.damping), 1 if is_sparse else width)
+        n_nodes, width = self._inputs.shape
+        is_sparse = isinstance(self._inputs, csr_array)
+        spans = spans_of(n_nodes, 1 if is_sparse else width)
+        if n_nodes <= _SERIAL_NODES and is_sparse:
+            spans = [slice(0, n_nodes)]
 
         def add_up(first: int) -> np.ndarray:
             sums = np.zeros((memberships.n_clusters, width))
             for span in spans[first::4]:
-                memberships[span].add_rows(read(span), sums)
+                memberships[span].add_rows(rows_of(self._inputs, span), sums)
             return sums
 
-        n_threads = self.host.n_threads if len(self.damping) > 8192 else 1
+        n_threads = self.host.n_threads if n_nodes > _SERIAL_NODES else 1
         parts = threads.run(add_up, range(min(len(spans), 4)), n_threads)
         return sum(parts[1:], parts[0]).T
 
@@ -108,8 +130,8 @@ class NaiveBayes(FeatureLikelihood):
     """Multinomial naive Bayes, on all columns: rare words count, which a reduction drops."""
 
     def __init__(self, host: CpuBackend, counts: Features) -> None:
-        super().__init__(host)
-        self._counts, self._lengths = counts, row_totals(counts)
+        super().__init__(host, counts)
+        self._lengths = row_totals(counts)
         self.damping = damping_of(self._lengths)
         totals, squares = column_totals(counts), column_totals(map_entries(counts, np.square))
         self._own_counts = (squares * reciprocal(totals)).astype(np.float32)[:, None]
@@ -117,56 +139,63 @@ class NaiveBayes(FeatureLikelihood):
         pseudo = 0.5 + 0.5 * totals / max(totals.mean(), 1e-30)
         self._pseudo_counts = pseudo.astype(np.float32)[:, None]
 
+    def estimate(self, sums: np.ndarray, sizes: np.ndarray) -> LinearModel:
+        smoothed, totals = self._smooth(sums)
+        smoothed *= self._pseudo_counts.sum() / self._pseudo_counts
+        smoothed /= totals
+        return LinearModel(np.log(smoothed, out=smoothed), np.zeros(len(sizes)))
+
     def fit(self, memberships: Memberships) -> tuple[LinearModel, Logits]:
-        k, pseudo = memberships.n_clusters, self._pseudo_counts
-        counts = self._sums(memberships, partial(rows_of, self._counts), len(pseudo))
-        counts = counts.astype(np.float32, order="C")
+        k, sums = memberships.n_clusters, self.sums(memberships).astype(np.float32, order="C")
+        model, (with_own, totals) = self.estimate(sums, np.empty(k)), self._smooth(sums)
+        without = with_own - np.minimum(sums, self._own_counts)
+        table = np.hstack([model.weights, np.log(np.maximum(without / with_own, _LEAST_LEFT))])
+
+        def logits(nodes: Nodes) -> np.ndarray:
+            both = multiply(self._inputs, nodes, table)
+            shortening = np.square(self._lengths[nodes, None]).astype(np.float32) / totals
+            return both[:, :k] + memberships[nodes].dense * (both[:, k:] + shortening)
+
+        return model, logits
+
+    def _smooth(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Add pseudo-counts to the clusters' counts; also give their new totals."""
+        counts = sums.astype(np.float32, order="C")
         totals = counts.sum(axis=0) + 1e-3
         # Pseudo-counts in step with a cluster's size shrink small and large ones alike.
         sizes = totals / totals.mean()
-        inverse_totals = 1 / (totals + pseudo.sum() * sizes)
-        with_own = counts + pseudo * sizes
-        without = np.maximum(counts - self._own_counts, 0) + pseudo * sizes
-        rates = with_own * inverse_totals * (pseudo.sum() / pseudo)
-        table = np.log(np.hstack([rates, without / with_own]))
-
-        def logits(nodes: Nodes) -> np.ndarray:
-            sums = multiply(self._counts, nodes, table)
-            own = memberships[nodes].matrix.toarray()
-            shortening = np.square(self._lengths[nodes, None]).astype(np.float32) * inverse_totals
-            return sums[:, :k] + own * (sums[:, k:] + shortening)
-
-        return LinearModel(table[:, :k], np.zeros(k)), logits
+        counts += self._pseudo_counts * sizes
+        return counts, totals + self._pseudo_counts.sum() * sizes
 
 
 class LinearDiscriminants(FeatureLikelihood):
     """Gaussians with one covariance, on the leading coordinates."""
 
     def __init__(self, host: CpuBackend, points: np.ndarray, known: np.ndarray) -> None:
-        super().__init__(host)
+        super().__init__(host, points)
         self.points, self.damping = points, known
         self._scatter = host.cross(points, points)
         precision = np.linalg.inv(self._covariance(self._scatter)).astype(np.float32)
         self._distances = host.map_rows(lambda rows: host.row_dots(rows @ precision, rows), points)
+        self._mean_distance = self._distances.mean()
+
+    def estimate(self, sums: np.ndarray, sizes: np.ndarray) -> LinearModel:
+        means = sums / (sizes + 1)
+        weights = np.linalg.solve(self._covariance(self._scatter - sums @ means.T), means)
+        # The first term undoes the bias of a squared mean that comes from few nodes.
+        offsets = (self._mean_distance / (sizes + 1) - (means * weights).sum(axis=0)) / 2
+        return LinearModel(weights, offsets)
 
     def fit(self, memberships: Memberships) -> tuple[LinearModel, Logits]:
-        sizes = memberships.sizes + 1
-        means = self._sums(memberships, self.points.__getitem__, len(self._scatter)) / sizes
-        covariance = self._covariance(self._scatter - (means * sizes) @ means.T)
-        weights = np.linalg.solve(covariance, means)
-        # The first term undoes the bias of a squared mean that comes from few nodes.
-        offsets = (self._distances.mean() / sizes - (means * weights).sum(axis=0)) / 2
-        slopes, intercepts = weights.astype(np.float32), offsets.astype(np.float32)
+        sizes = memberships.sizes
+        model, factors = self.estimate(self.sums(memberships), sizes), 1 / (sizes + 1)
 
         def logits(nodes: Nodes) -> np.ndarray:
-            odds = self.points[nodes] @ slopes
-            odds += intercepts
-            subtract_own(
-                odds, memberships[nodes].arrays, read_only(self._distances[nodes]), 1 / sizes
-            )
+            odds, distances = self.apply(model, nodes), read_only(self._distances[nodes])
+            subtract_own(odds, memberships[nodes].arrays, distances, factors)
             return odds
 
-        return LinearModel(weights, offsets), logits
+        return model, logits
 
     def _covariance(self, scatter: np.ndarray) -> np.ndarray:
         spread = _SHRINKAGE * np.trace(scatter) + 1e-4 * np.trace(self._scatter) + 1e-12

@@ -20,12 +20,13 @@ from sparseclust.diffusion.likelihoods import (
     damping_of,
     spans_of,
 )
-from sparseclust.diffusion.memberships import WIDTH, Memberships
+from sparseclust.diffusion.memberships import Memberships
 from sparseclust.graph.modularity import Modularity, kernel_arrays
 
 STEP = 0.8  # a full step would make bipartite pieces swing
 
-_CALIBRATION_ROWS = 2048
+_CALIBRATION_ROWS, _CALIBRATION_CELLS = 2048, 1 << 20
+_N_FOLDS = 3
 _MAX_INVERSE_TEMPERATURE = 2.0
 _MAX_OWN_SHARE = 0.5  # of a message; more would lose what comes from afar
 _TWINS = 0.3  # clusters that features confuse to within this of a coin toss lower that share
@@ -134,7 +135,7 @@ def log_shares(memberships: Memberships) -> np.ndarray:
 def calibration_rows(memberships: Memberships, sample: np.ndarray) -> np.ndarray:
     """Choose the first nodes of a sample that have a cluster; fewer, the more clusters."""
     rows = sample[memberships.shares[sample, 0] > 0]
-    return rows[: min(_CALIBRATION_ROWS, max(_CALIBRATION_ROWS**2 // memberships.n_clusters, 64))]
+    return rows[: min(_CALIBRATION_ROWS, max(_CALIBRATION_CELLS // memberships.n_clusters, 64))]
 
 
 def feature_posterior(
@@ -142,10 +143,9 @@ def feature_posterior(
     n_nodes: int,
     log_priors: np.ndarray,
     terms: list[tuple[Logits, np.ndarray]],
-    width: int = WIDTH,
 ) -> Memberships:
     """Compute ``softmax(log_priors + sum(factors * logits))``, a few nodes at a time."""
-    out, priors = Memberships.zeros(n_nodes, len(log_priors), width), log_priors.astype(np.float32)
+    out, priors = Memberships.zeros(n_nodes, len(log_priors)), log_priors.astype(np.float32)
 
     def fill(span: slice) -> None:
         total = np.broadcast_to(priors, (len(out.shares[span]), len(priors)))
@@ -172,14 +172,14 @@ def hear_neighbors(
 ) -> Memberships:
     """Multiply the nodes' `own` posterior, or the priors, by what their neighbours say."""
     n_nodes, priors = links.shape[0], np.exp(log_priors)
-    out = Memberships.zeros(n_nodes, len(priors), max(messages.width, WIDTH))
+    out = Memberships.zeros(n_nodes, len(priors))
     if own is None:  # the commonest cluster, for a node that hears nothing
         own = Memberships.of_labels(np.full(n_nodes, priors.argmax()), len(priors))
         own.shares[:] = priors.max()
     operands = kernel_arrays(links), messages.arrays, kernel_arrays(affinities), damping, own.arrays
     work = 16 * (links.nnz // n_nodes + 16)
     host.run_evenly(
-        kernels.update_rows, (*operands, priors, (out.clusters, out.shares)), n_nodes, work
+        kernels.update_rows, (*operands, log_priors, (out.clusters, out.shares)), n_nodes, work
     )
     return out
 
@@ -197,19 +197,27 @@ def feature_gain(likelihood: FeatureLikelihood, labels: np.ndarray) -> float:
 
     The nodes are in random order. Each third is predicted from the other two.
     """
-    n_clusters, folds = int(labels.max()) + 1, np.arange(len(labels)) % 3
-    memberships = Memberships.of_labels(labels, n_clusters)
-    log_priors, rows = log_shares(memberships), np.arange(len(labels))
-    rows = rows[: max(_CALIBRATION_ROWS**2 // 8 // n_clusters, 512)]
-    odds = np.empty((len(rows), n_clusters), np.float32)
-    for fold in range(3):
-        others = Memberships.of_labels(np.where(folds == fold, -1, labels), n_clusters)
-        odds[fold::3] = likelihood.fit(others)[1](rows[fold::3])
-    weight = _weigh(odds, likelihood.damping, rows, memberships, log_priors)
-    logits = odds.T * (weight * likelihood.damping[rows]) + log_priors[:, None]
-    chances = np.exp(logits - logits.max(axis=0))
-    chances = chances[labels[rows], rows] / chances.sum(axis=0)
-    return float(np.mean(np.log(chances + 1e-6) - log_priors[labels[rows]]))
+    n_nodes, k = len(labels), int(labels.max()) + 1
+    n_judged = min(max(_CALIBRATION_CELLS // 4 // k, 512), n_nodes)
+    spans = [slice(*ends) for ends in threads.split(n_judged, _N_FOLDS)]
+    folds = np.arange(n_nodes) % _N_FOLDS
+    for fold, span in enumerate(spans):
+        folds[span] = fold
+    cells = folds * k + labels
+    sums = likelihood.sums(Memberships.of_labels(cells, _N_FOLDS * k)).T.reshape(_N_FOLDS, k, -1)
+    sizes = np.bincount(cells, minlength=_N_FOLDS * k).reshape(_N_FOLDS, k)
+    odds = np.empty((k, n_judged), np.float32)  # with a row for each cluster, NumPy reduces fastest
+    for fold, span in enumerate(spans):
+        others = (sums[fold - 1] + sums[fold - 2]).T, sizes[fold - 1] + sizes[fold - 2]
+        odds[:, span] = likelihood.apply(likelihood.estimate(*others), span).T
+    damping, own = likelihood.damping[:n_judged], (labels[:n_judged], np.arange(n_judged))
+    odds *= (_unit(damping) * damping).astype(np.float32)
+    log_priors, targets = np.log(sizes.sum(axis=0) / n_nodes), np.zeros_like(odds)
+    targets[own] = 1
+    odds *= fit_temperature(odds, targets, log_priors)
+    odds += log_priors.astype(np.float32)[:, None]
+    chances = np.exp(np.maximum(odds - odds.max(axis=0), -50))
+    return float(np.mean(np.log(chances[own] / chances.sum(axis=0) + 1e-6) - log_priors[own[0]]))
 
 
 def fit_temperature(logits: np.ndarray, targets: np.ndarray, log_priors: np.ndarray) -> float:
@@ -248,11 +256,16 @@ def _weigh(
     log_priors: np.ndarray,
 ) -> float:
     """Find the weight with which the damped logits of some `rows` predict their memberships."""
-    heard = damping[rows][damping[rows] > 0]
-    unit = float(np.sqrt(np.mean(heard**-2.0))) if len(heard) else 1.0
-    # With a row for each cluster, NumPy reduces fastest.
+    unit = _unit(damping[rows])
     damped = np.multiply(logits.T, unit * damping[rows], dtype=np.float32, order="C")
-    return unit * fit_temperature(damped, memberships[rows].matrix.T.toarray("C"), log_priors)
+    targets = np.ascontiguousarray(memberships[rows].dense.T)
+    return unit * fit_temperature(damped, targets, log_priors)
+
+
+def _unit(damping: np.ndarray) -> float:
+    """Give the factor that undoes a typical node's damping, for a temperature near 1."""
+    heard = damping[damping > 0]
+    return float(np.sqrt(np.mean(heard**-2.0))) if len(heard) else 1.0
 
 
 def _own_share(table: csr_array) -> float:

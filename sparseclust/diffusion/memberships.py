@@ -12,8 +12,6 @@ from sparseclust.backends.kernels.jit import read_only
 from sparseclust.graph.modularity import kernel_arrays
 from sparseclust.validation import Matrix
 
-WIDTH = 8  # clusters that a node keeps; up to so many, nothing is left out
-
 
 @dataclass(frozen=True)
 class Memberships:
@@ -30,7 +28,7 @@ class Memberships:
     n_clusters: int
 
     @classmethod
-    def zeros(cls, n_nodes: int, n_clusters: int, width: int = WIDTH) -> Self:
+    def zeros(cls, n_nodes: int, n_clusters: int, width: int = kernels.WIDTH) -> Self:
         """Make room for a kernel's result."""
         shape = n_nodes, min(width, n_clusters)
         return cls(np.zeros(shape, np.int32), np.zeros(shape, np.float32), n_clusters)
@@ -84,6 +82,13 @@ class Memberships:
         parts = self.shares[is_listed], self.clusters[is_listed], bounds
         return csr_array(parts, (len(self.shares), self.n_clusters))
 
+    @property
+    def dense(self) -> np.ndarray:
+        """The same as an array, for a few nodes."""
+        shares = np.zeros((len(self.shares), self.n_clusters), np.float32)
+        kernels.spread_rows(self.arrays, shares)
+        return shares
+
     def __getitem__(self, nodes: slice | np.ndarray) -> "Memberships":
         return Memberships(self.clusters[nodes], self.shares[nodes], self.n_clusters)
 
@@ -93,11 +98,24 @@ class Memberships:
         self.shares[nodes] = 0
         self.clusters[nodes, 0], self.shares[nodes, 0] = labels[nodes], 1
 
+    def drop(self, is_dropped: np.ndarray, refuge: int) -> None:
+        """Move the nodes of some clusters to their likeliest other one, or else to `refuge`."""
+        nodes = np.flatnonzero(is_dropped[self.clusters[:, 0]])
+        shares = self.shares[nodes] * ~is_dropped[self.clusters[nodes]]
+        order = np.argsort(-shares, axis=1, kind="stable")
+        self.clusters[nodes] = np.take_along_axis(self.clusters[nodes], order, axis=1)
+        shares = np.take_along_axis(shares, order, axis=1)
+        is_lost = shares[:, 0] == 0
+        self.clusters[nodes[is_lost], 0], shares[is_lost, 0] = refuge, 1 / self.n_clusters
+        self.shares[nodes] = shares
+
     def stack(self, below: "Memberships") -> "Memberships":
-        """Append the rows of other memberships, which are at least as wide."""
-        padding = (0, 0), (0, below.width - self.width)
-        clusters = np.vstack([np.pad(self.clusters, padding), below.clusters])
-        shares = np.vstack([np.pad(self.shares, padding), below.shares])
+        """Append the rows of other memberships."""
+        width = max(self.width, below.width)
+        clusters, shares = (
+            np.vstack([np.pad(part, [(0, 0), (0, width - part.shape[1])]) for part in pair])
+            for pair in zip(self.arrays, below.arrays, strict=True)
+        )
         return Memberships(clusters, shares, self.n_clusters)
 
     def add_rows(self, rows: Matrix, sums: np.ndarray) -> None:
@@ -112,7 +130,7 @@ class Memberships:
         """Take `share` of the other memberships, and the rest of these."""
         if share == 0:
             return self
-        out = Memberships.zeros(len(self.shares), self.n_clusters, max(self.width, other.width))
+        out = Memberships.zeros(len(self.shares), self.n_clusters)
         operands = other.arrays, self.arrays, share, self.n_clusters, (out.clusters, out.shares)
         host.run_evenly(kernels.mix_rows, operands, len(self.shares), 64 * out.width)
         return out

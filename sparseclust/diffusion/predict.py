@@ -11,7 +11,7 @@ from sparseclust.backends.cpu import CpuBackend
 from sparseclust.diffusion.calibration import Calibration
 from sparseclust.diffusion.likelihoods import LinearModel, Logits, damping_of, multiply
 from sparseclust.diffusion.mean_field import STEP, Posterior, feature_posterior, hear_neighbors
-from sparseclust.diffusion.memberships import WIDTH, Memberships
+from sparseclust.diffusion.memberships import Memberships
 from sparseclust.diffusion.problem import Problem
 from sparseclust.features.preprocessor import Attributes
 from sparseclust.features.streaming import row_totals
@@ -63,7 +63,7 @@ class Classifier:
         old = Memberships.of_matrix(self.messages[neighbors])
         log_priors = self.log_priors - np.logaddexp.reduce(self.log_priors)
         terms = [] if attributes is None else self._feature_terms(backend, attributes)
-        memberships = own = feature_posterior(host, n_new, log_priors, terms, max(old.width, WIDTH))
+        memberships = own = feature_posterior(host, n_new, log_priors, terms)
         if self.affinities is None:
             return self.calibration(memberships).matrix
         links = hstack([to_old[:, neighbors], new], format="csr")

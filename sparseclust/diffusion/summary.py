@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import softmax
 
 from sparseclust.diffusion.levels import ClusterCount, Levels, centers_of
 from sparseclust.diffusion.likelihoods import damping_of
@@ -12,8 +10,8 @@ from sparseclust.diffusion.mean_field import (
     MeanField,
     Posterior,
     calibration_rows,
+    hear_neighbors,
     homogeneity,
-    neighbor_logits,
 )
 from sparseclust.diffusion.memberships import Memberships
 from sparseclust.diffusion.selection import Candidate
@@ -60,9 +58,11 @@ def measure_support(field: MeanField, posterior: Posterior, edges_count: bool) -
     if posterior.by_features is not None:
         features = homogeneity(members @ posterior.by_features[rows].matrix)
     if edges_count and field.graph is not None and mixture.affinities is not None:
-        logits = neighbor_logits(field.graph.links[rows], memberships, mixture.affinities)
-        logits = logits * damping_of(field.graph.volumes[rows])[:, None] + mixture.log_priors
-        graph = homogeneity(csr_array(members @ softmax(logits, axis=1)))
+        links, damping = field.graph.links[rows], damping_of(field.graph.volumes[rows])
+        told = hear_neighbors(
+            field.host, links, memberships, mixture.affinities, damping, None, mixture.log_priors
+        )
+        graph = homogeneity(members @ told.matrix)
     return Support(features, graph)
 
 

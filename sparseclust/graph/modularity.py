@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,7 +15,8 @@ from sparseclust.graph.normalization import reciprocal, row_sums
 
 SPECK = 0.05  # of the mean size, below which a cluster is the first to be merged
 
-_MAX_BLOCKS = 2048  # for a dense table of them
+_LEAST_BLOCK = 8  # nodes; a smaller cluster has fewer triangles than its block would
+_UNFELT_PENALTY = 0.03  # of modularity
 _N_RUNS = 4096  # of consecutive nodes, which are visited together to stay in cache
 
 
@@ -51,11 +52,12 @@ class Modularity:
     ) -> np.ndarray:
         """Run the Leiden algorithm, and move nodes again at each level on the way back."""
         n_nodes = len(self.volumes)
+        operands = self._operands(resolution, rng)
         labels = np.arange(n_nodes, dtype=np.int32) if start is None else start.copy()
-        penalty = resolution / (self.volumes.sum() or 1.0)
-        operands = self.arrays, read_only(self.volumes), penalty, _visiting_order(n_nodes, rng)
+        parts = np.empty(n_nodes, np.int32)
         kernels.move_nodes(*operands, labels)
-        parts = compact(kernels.refine_clusters(*operands, labels))
+        kernels.refine_clusters(*operands, labels, parts)
+        parts = compact(parts)
         if (n_parts := parts.max() + 1) < n_nodes:
             clusters = np.empty(n_parts, np.int32)
             clusters[parts] = labels
@@ -63,11 +65,24 @@ class Modularity:
             kernels.move_nodes(*operands, labels)
         return compact(labels)
 
+    def move_nodes(
+        self, resolution: float, rng: np.random.Generator, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Run only the local moving phase, by default from single nodes."""
+        labels = np.arange(len(self.volumes), dtype=np.int32) if start is None else start.copy()
+        kernels.move_nodes(*self._operands(resolution, rng), labels)
+        return compact(labels)
+
+    @property
+    def chance(self) -> float:
+        """The chance that two random ends of edges are at the same node."""
+        return float(np.square(self.volumes / (self.volumes.sum() or 1.0)).sum())
+
     def value(self, labels: np.ndarray, resolution: float) -> float:
         """Compute `Q`."""
         clusters, total = self.contract(labels), self.volumes.sum() or 1.0
         inside = 1 - clusters.links.data.sum(dtype=np.float64) / total
-        return float(inside - resolution * np.square(clusters.volumes / total).sum())
+        return float(inside - resolution * clusters.chance)
 
     def contract(self, labels: np.ndarray, n_clusters: int = 0) -> "Modularity":
         """Make a node of each cluster, and of each unused label below `n_clusters`."""
@@ -77,7 +92,8 @@ class Modularity:
         members = csr_array((np.ones(len(labels), bool), labels, bounds), shape).tocsc()
         room = min(self.links.nnz, n_clusters**2)
         out = np.empty(n_clusters + 1, np.int64), np.empty(room, np.int32), np.empty(room, "f4")
-        kernels.contract(self.arrays, read_only(labels), members.indices, members.indptr, out)
+        groups = read_only(labels), members.indices, members.indptr
+        kernels.contract(self.arrays, *groups, _table(n_clusters), out)
         indptr, indices, weights = out
         parts = weights[: indptr[-1]], indices[: indptr[-1]], indptr.astype(np.int32)
         links = csr_array(parts, (n_clusters, n_clusters))
@@ -93,14 +109,13 @@ class Modularity:
         budget = self.links.nnz // 2 + 2_000_000
         return kernels.return_chance(self.arrays, self.volumes, linked, budget) * len(linked)
 
-    def explains(self, labels: np.ndarray, closure: float) -> bool:
+    def explains(self, labels: np.ndarray, closure: float, rng: np.random.Generator) -> bool:
         """Tell whether a block model of these clusters has such a `closure`: none hide inside."""
-        if labels.max() >= _MAX_BLOCKS:
-            return False
         blocks = self.contract(labels)
-        walk = blocks.links.toarray() * reciprocal(blocks.volumes)[:, None]
-        np.fill_diagonal(walk, (1 - walk.sum(axis=1)) * (blocks.volumes > 0))
-        expected = np.vdot(walk @ walk, walk.T)
+        links, inverses = blocks.links, reciprocal(blocks.volumes)
+        stays = (1 - row_sums(links) * inverses) * (np.bincount(labels) >= _LEAST_BLOCK)
+        returns = with_values(links, np.square(links.data)) @ inverses * inverses
+        expected = (stays**3).sum() + 3 * stays @ returns + blocks.closure(rng)
         return bool(0.5 * expected < closure < 1.25 * expected)
 
     def within(self, labels: np.ndarray) -> "Modularity":
@@ -140,6 +155,11 @@ class Modularity:
         is_kept = (ranks < max_clusters) & ((sizes >= min_size) | (ranks == 0))
         return np.where(is_kept, np.cumsum(is_kept) - 1, -1).astype(np.int32)[groups][labels]
 
+    def _operands(self, resolution: float, rng: np.random.Generator) -> tuple[Any, ...]:
+        n_nodes, penalty = len(self.volumes), resolution / (self.volumes.sum() or 1.0)
+        order = _visiting_order(n_nodes, rng)
+        return self.arrays, read_only(self.volumes), penalty, order, _table(n_nodes)
+
     def _closest(self) -> tuple[np.ndarray, np.ndarray]:
         """Find each node's partner of largest ``w_ij / (v_i v_j)``, and that ratio; 0 for none."""
         links, n_nodes = self.links, len(self.volumes)
@@ -150,6 +170,26 @@ class Modularity:
         is_best = ratios == best[rows]
         partners[rows[is_best]] = links.indices[is_best]
         return partners, best
+
+
+class Coarsening:
+    """Maximises the modularity of a large graph at several resolutions, sharing most of the work.
+
+    That is the first phase of local moving. As a rule its groups are too small to feel the
+    resolution, so they are kept, and the Leiden algorithm runs on the graph between them.
+    """
+
+    def __init__(self, graph: Modularity) -> None:
+        self._graph, self._most = graph, 0.0  # the highest resolution that the groups serve
+
+    def maximize(self, resolution: float, rng: np.random.Generator) -> np.ndarray:
+        """Do `Modularity.maximize`."""
+        if resolution > self._most:
+            self._groups = self._graph.move_nodes(resolution, rng)
+            self._coarse = self._graph.contract(self._groups)
+            self._most = max(resolution, _UNFELT_PENALTY / self._coarse.chance)
+        labels = self._coarse.maximize(resolution, rng)[self._groups]
+        return self._graph.move_nodes(resolution, rng, labels)
 
 
 def kernel_arrays(matrix: csr_array) -> kernels.Graph:
@@ -171,6 +211,11 @@ def compact(labels: np.ndarray) -> np.ndarray:
     """
     numbers = np.cumsum(np.bincount(labels + 1)[1:] > 0, dtype=np.int32) - 1
     return np.append(numbers, np.int32(-1))[labels]
+
+
+def _table(n_clusters: int) -> np.ndarray:
+    """Make room for a kernel here, as NumPy asks for huge pages and numba does not."""
+    return np.zeros((n_clusters, 2))
 
 
 def _visiting_order(n_nodes: int, rng: np.random.Generator) -> np.ndarray:

@@ -20,6 +20,7 @@ from sparseclust.backends.streamed import StreamedRows
 from sparseclust.backends.threads import Ranges, block_ranges, even_ranges, summing_groups
 
 _CACHE_LINE = 64
+_MANY_GROUPS = 512  # a table of them for each range of rows would cost more than the rows
 
 
 class CpuBackend(Backend):
@@ -91,6 +92,8 @@ class CpuBackend(Backend):
             centre_kernels.add_by_group(read_only(rows), read_only(members.astype(np.int32)), sums)
             return sums
 
+        if n_groups > _MANY_GROUPS and isinstance(block, np.ndarray):
+            return add_up(block, np.asarray(labels))
         return self.sum_rows(add_up, block, labels)
 
     def group_sizes(self, labels: np.ndarray, n_groups: int) -> np.ndarray:

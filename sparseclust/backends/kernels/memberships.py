@@ -1,5 +1,7 @@
 """Passes over memberships that keep only each node's likeliest clusters, on the host."""
 
+from typing import Any
+
 import numpy as np
 
 from sparseclust.backends.kernels import simd
@@ -12,26 +14,67 @@ Top = tuple[np.ndarray, np.ndarray]
 A share of zero ends a row.
 """
 
+WIDTH = 8  # clusters that a node keeps, which fill a vector; up to so many, nothing is left out
+
 _FLOOR = -30.0  # of a logit, below the largest: products stay clear of slow subnormal numbers
 _LOOKAHEAD = np.uint64(24)  # entries between a prefetch and its use
 _NEGLIGIBLE = 1e-4  # a share that is not worth the time to pass on
 _LEAST_WEIGHT = 1e-30  # a smaller one could vanish in a product, and so be listed twice
+_N_CONTENDERS = 32  # after so many values, few still enter the top, and a branch is predictable
 
 
 @inlined
-def _offer(top: Top, row: int, count: int, cluster: int, value: float) -> int:
-    """Insert a value among the `count` largest so far, and return their new count."""
-    clusters, values = top
-    if count == clusters.shape[1]:
-        if value <= values[row, count - 1]:
-            return count
-        count -= 1
-    place = count
-    while place and values[row, place - 1] < value:
-        clusters[row, place], values[row, place] = clusters[row, place - 1], values[row, place - 1]
-        place -= 1
-    clusters[row, place], values[row, place] = cluster, value
-    return count + 1
+def _largest(values: np.ndarray, clusters: np.ndarray, count: int) -> tuple[Any, Any]:
+    """Give vectors of the largest among the first values, falling, and of their clusters.
+
+    This is an insertion sort without branches. Lanes that are left over hold minus infinity.
+    """
+    names = simd.zeros(values, WIDTH)
+    top = simd.add(names, -np.inf)
+    for place in range(np.uint64(count)):
+        value = values[place]
+        if place < _N_CONTENDERS or value > simd.lane(top, WIDTH - 1):
+            above = simd.shift_in(np.inf, top)
+            entering = simd.where_less(above, value, simd.shift_in(0, names), clusters[place])
+            names = simd.where_less(top, value, entering, names)
+            top = simd.where_less(top, value, simd.where_less(above, value, above, value), top)
+    return top, names
+
+
+@inlined
+def _write_row(shares: Any, clusters: Any, count: int, out: Top, row: int) -> None:
+    for place in range(min(count, out[0].shape[1])):
+        out[0][row, place] = np.int32(simd.lane(clusters, place))
+        out[1][row, place] = simd.lane(shares, place)
+
+
+@inlined
+def _exp(logits: Any) -> Any:
+    """Compute ``exp(max(x, _FLOOR))`` for a vector of ``x <= 0``, as ``exp(x / 32) ** 32``."""
+    x = simd.multiply(simd.where_less(logits, _FLOOR, _FLOOR, logits), 1 / 32)
+    series = simd.multiply_add(x, 1 / 9, 1)
+    for term in range(8, 0, -1):
+        series = simd.multiply_add(simd.multiply(x, 1 / term), series, 1)
+    for _ in range(5):
+        series = simd.multiply(series, series)
+    return series
+
+
+@inlined
+def _write_softmax(
+    logits: np.ndarray, clusters: np.ndarray, count: int, rest: float, out: Top, row: int
+) -> None:
+    """Write the largest shares of the first logits, which have a vector's room after them.
+
+    `rest` is the sum of ``exp(logit)`` over the clusters that are not listed.
+    """
+    top, names = _largest(logits, clusters, count)
+    largest, totals = simd.lane(top, 0), simd.zeros(logits, WIDTH)
+    simd.store(logits, count, simd.add(totals, -np.inf))
+    for first in range(0, count, WIDTH):
+        totals = simd.add(totals, _exp(simd.subtract(simd.load(logits, first, top), largest)))
+    total = simd.sum_lanes(totals) + (rest * np.exp(min(-largest, -_FLOOR)) if rest > 0 else 0)
+    _write_row(simd.multiply(_exp(simd.subtract(top, largest)), 1 / total), names, count, out, row)
 
 
 @inlined
@@ -58,17 +101,14 @@ def _add_row(
 @kernel
 def top_softmax(logits: np.ndarray, out: Top) -> None:
     """Write the largest shares ``exp(x) / sum(exp(x))`` of each row."""
-    shares = out[1]
+    n_clusters = logits.shape[1]
+    own, clusters = np.empty(n_clusters + WIDTH, np.float32), np.empty(n_clusters, np.int32)
+    for cluster in range(n_clusters):
+        clusters[cluster] = cluster
     for row in range(len(logits)):
-        count, total = 0, np.float32(0)
-        for cluster in range(logits.shape[1]):
-            count = _offer(out, row, count, cluster, logits[row, cluster])
-        largest = shares[row, 0]
-        for cluster in range(logits.shape[1]):
-            if logits[row, cluster] > largest + _FLOOR / 2:
-                total += np.exp(logits[row, cluster] - largest)
-        for place in range(count):
-            shares[row, place] = np.exp(max(shares[row, place] - largest, _FLOOR)) / total
+        for cluster in range(n_clusters):
+            own[cluster] = logits[row, cluster]
+        _write_softmax(own, clusters, n_clusters, 0.0, out, row)
 
 
 @kernel
@@ -77,13 +117,15 @@ def mix_rows(
 ) -> None:
     """Write ``share * first + (1 - share) * second`` to rows of zeros."""
     sums, found = np.zeros(n_clusters, np.float32), np.empty(n_clusters + 1, np.int32)
+    shares = np.empty(n_clusters, np.float32)
     for row in range(start, stop):
-        n_found = _add_row(first, row, share, sums, found, 0)
-        n_found = _add_row(second, row, 1 - share, sums, found, n_found)
-        count = 0
-        for position in range(n_found):
-            count = _offer(out, row, count, found[position], sums[found[position]])
-            sums[found[position]] = 0
+        count = _add_row(first, row, share, sums, found, 0)
+        count = _add_row(second, row, 1 - share, sums, found, count)
+        for place in range(count):
+            cluster = np.uint32(found[place])
+            shares[place], sums[cluster] = sums[cluster], 0
+        top, names = _largest(shares, found, count)
+        _write_row(top, names, count, out, row)
 
 
 @kernel
@@ -93,7 +135,7 @@ def update_rows(
     affinities: Graph,
     damping: np.ndarray,
     own: Top,
-    priors: np.ndarray,
+    log_priors: np.ndarray,
     out: Top,
     start: int,
     stop: int,
@@ -103,54 +145,59 @@ def update_rows(
     The clusters that a row of `own` leaves out share its remainder as they do the priors.
     """
     indptr, indices, weights = graph
-    n_clusters = len(priors)
+    n_clusters, priors = len(log_priors), np.exp(log_priors)
     sums, heard = np.zeros(n_clusters, np.float32), np.empty(n_clusters + 1, np.int32)
     odds, found = np.zeros(n_clusters, np.float32), np.empty(n_clusters + 1, np.int32)
-    own_shares, logits = np.zeros(n_clusters, np.float32), np.empty(n_clusters)
-    is_found = np.zeros(n_clusters, np.bool_)
+    logits, last_row = np.empty(n_clusters + WIDTH, np.float32), np.empty(n_clusters, np.int32)
+    last_row[:] = -1  # in which a cluster was listed
     last, line = np.uint64(max(len(indices) - 1, 0)), simd.zeros(messages[1], 4)
-    for row in range(start, stop):
-        n_heard, n_found = 0, 0
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+    for row in range(np.uint64(start), np.uint64(stop)):
+        n_heard = 0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
             coming = indices[min(entry + _LOOKAHEAD, last)] * np.int64(messages[0].shape[1])
             simd.prefetch(messages[0], coming, line)
             simd.prefetch(messages[1], coming, line)
-            n_heard = _add_row(messages, indices[entry], weights[entry], sums, heard, n_heard)
-        for position in range(n_heard):
-            other = heard[position]
-            for entry in range(affinities[0][other], affinities[0][other + 1]):
-                cluster = np.uint32(affinities[1][entry])
-                found[n_found] = cluster
-                n_found += not is_found[cluster]
-                is_found[cluster] = True
-                odds[cluster] += sums[other] * affinities[2][entry]
-            sums[other] = 0
+            other, weight = np.uint32(indices[entry]), weights[entry]
+            n_heard = _add_row(messages, other, weight, sums, heard, n_heard)
 
-        remainder, unlisted, least = 1.0, 1.0, 1.0
-        for place in range(own[0].shape[1]):
-            cluster, least = np.uint32(own[0][row, place]), max(own[1][row, place], 1e-30)
-            found[n_found] = cluster
-            n_found += not is_found[cluster]
-            is_found[cluster], own_shares[cluster] = True, least
-            remainder, unlisted = remainder - least, unlisted - priors[cluster]
+        n_own, remainder, unlisted, least = 0, 1.0, 1.0, np.float32(0)
+        while n_own < own[0].shape[1] and own[1][row, n_own] > 0:
+            cluster, least = np.uint32(own[0][row, n_own]), np.log(own[1][row, n_own])
+            found[n_own], logits[n_own], last_row[cluster] = cluster, least, row
+            remainder, unlisted = remainder - own[1][row, n_own], unlisted - priors[cluster]
+            n_own += 1
         factor = max(remainder, 1e-13) / max(unlisted, 1e-9)
 
-        count, rest = 0, 1.0
-        for position in range(n_found):
-            cluster = np.uint32(found[position])
-            share = own_shares[cluster] or min(factor * priors[cluster], least)
-            logits[position] = np.log(share) + damping[row] * odds[cluster]
-            count = _offer(out, row, count, cluster, logits[position])
-            rest -= priors[cluster]
-            odds[cluster], own_shares[cluster], is_found[cluster] = 0, 0, False
-        largest, total = out[1][row, 0], 0.0
-        if n_found < n_clusters:  # those of which no neighbour spoke
-            total = factor * max(rest, 0.0) * np.exp(min(-largest, -_FLOOR))
-        for position in range(n_found):
-            if logits[position] > largest + _FLOOR / 2:
-                total += np.exp(logits[position] - largest)
-        for place in range(count):
-            out[1][row, place] = np.exp(max(out[1][row, place] - largest, _FLOOR)) / total
+        count = n_own
+        for position in range(n_heard):
+            source = np.uint32(heard[position])
+            amount, sums[source] = np.float32(damping[row]) * sums[source], 0
+            first, after = np.uint64(affinities[0][source]), np.uint64(affinities[0][source + 1])
+            for entry in range(first, after):
+                cluster = np.uint32(affinities[1][entry])
+                found[np.uint32(count)] = cluster
+                count += last_row[cluster] != np.int32(row)
+                last_row[cluster] = row
+                odds[cluster] += amount * affinities[2][entry]
+
+        log_factor = np.log(np.float32(factor))
+        for place in range(np.uint64(n_own), np.uint64(count)):
+            cluster = np.uint32(found[place])
+            logits[place] = min(log_factor + log_priors[cluster], least)
+            unlisted -= priors[cluster]
+        for place in range(np.uint64(count)):
+            cluster = np.uint32(found[place])
+            logits[place], odds[cluster] = logits[place] + odds[cluster], 0
+        unheard = factor * unlisted * (count < n_clusters)  # of which no neighbour spoke
+        _write_softmax(logits, found, count, unheard, out, row)
+
+
+@kernel
+def spread_rows(top: Top, out: np.ndarray) -> None:
+    """Add the shares to `out`, which has a column for each cluster."""
+    for row in range(len(out)):
+        for place in range(top[0].shape[1]):
+            out[row, top[0][row, place]] += top[1][row, place]
 
 
 @summing_kernel

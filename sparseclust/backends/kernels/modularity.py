@@ -6,58 +6,84 @@ the modularity in proportion to ``w - penalty v V``. Loops count in volumes only
 
 import numpy as np
 
+from sparseclust.backends.kernels import simd
 from sparseclust.backends.kernels.jit import inlined, kernel
 
 Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
 """indptr (int64), indices (int32) and weights (float32) of a symmetric graph."""
 
+_LINK, _VOLUME = 0, 1  # the columns of a table of clusters, which so share a cache line
 _INERTIA = 1e-6  # of a node's volume: a smaller gain may be rounding, and would never end
+_SETTLED = 5e-4  # of the nodes; so few moves do not repay another pass
+_CACHED_NODES = 1 << 16  # fewer gain nothing from prefetching
+_NEAR, _FAR = np.uint64(32), np.uint64(64)  # entries between a prefetch and its use
 
 
 @inlined
 def _add_links(
-    graph: Graph, node: int, labels: np.ndarray, links: np.ndarray, found: np.ndarray, count: int
+    graph: Graph,
+    node: int,
+    labels: np.ndarray,
+    table: np.ndarray,
+    found: np.ndarray,
+    count: int,
+    is_in_turn: bool,
 ) -> int:
-    """Add a node's weights to `links` by label, list new labels in `found`, and count those."""
+    """Add a node's weights to `table` by label, list new labels in `found`, and count those.
+
+    If nodes come in turn, what the next ones will read is fetched meanwhile.
+    """
     indptr, indices, weights = graph
-    for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+    last, cell = np.uint64(indptr[node + 1]), simd.zeros(table, 1)
+    looks_ahead = is_in_turn and len(labels) > _CACHED_NODES and last + _FAR < len(indices)
+    for entry in range(np.uint64(indptr[node]), last):
+        if looks_ahead:
+            simd.prefetch(labels, indices[entry + _FAR], cell)
+            simd.prefetch(table, 2 * np.int64(labels[np.uint32(indices[entry + _NEAR])]), cell)
         label = np.uint32(labels[np.uint32(indices[entry])])
         found[np.uint32(count)] = label  # always written, as a branch here is unpredictable
-        count += (links[label] == 0) & (weights[entry] > 0)
-        links[label] += weights[entry]
+        count += (table[label, _LINK] == 0) & (weights[entry] > 0)
+        table[label, _LINK] += weights[entry]
     return count
 
 
 @kernel
 def move_nodes(
-    graph: Graph, volumes: np.ndarray, penalty: float, order: np.ndarray, labels: np.ndarray
+    graph: Graph,
+    volumes: np.ndarray,
+    penalty: float,
+    order: np.ndarray,
+    table: np.ndarray,
+    labels: np.ndarray,
 ) -> None:
-    """Move nodes to their best clusters, in place, until none gains. The graph has no loops."""
+    """Move nodes to their best clusters, in place, until hardly any gains. The graph has no loops.
+
+    `table` is room for (n, 2) floats, and its first column is zero before and after.
+    """
     indptr, indices, _ = graph
     n_nodes = len(labels)
-    totals, links = np.zeros(n_nodes), np.zeros(n_nodes, np.float32)
     found, is_due = np.empty(n_nodes + 1, np.int32), np.ones(n_nodes, np.bool_)
+    table[:, _VOLUME] = 0
     for node in range(n_nodes):
-        totals[labels[node]] += volumes[node]
-    n_moved = 1
-    while n_moved:
+        table[labels[node], _VOLUME] += volumes[node]
+    n_moved = n_nodes
+    while n_moved > _SETTLED * n_nodes:
         n_moved = 0
         for node in order:
             if not is_due[node]:
                 continue
             is_due[node] = False
-            count = _add_links(graph, node, labels, links, found, 0)
-            own = best = labels[node]
+            count = _add_links(graph, node, labels, table, found, 0, True)
+            own = best = np.uint32(labels[node])
             cost = penalty * volumes[node]
-            totals[own] -= volumes[node]
-            best_gain = links[own] - cost * totals[own] + _INERTIA * volumes[node]
+            table[own, _VOLUME] -= volumes[node]
+            best_gain = table[own, _LINK] - cost * table[own, _VOLUME] + _INERTIA * volumes[node]
             for position in range(count):
                 label = np.uint32(found[position])
-                gain = links[label] - cost * totals[label]
-                links[label] = 0
-                if gain > best_gain:
-                    best, best_gain = np.int32(label), gain
-            totals[best] += volumes[node]
+                gain = table[label, _LINK] - cost * table[label, _VOLUME]
+                table[label, _LINK] = 0
+                best, best_gain = label if gain > best_gain else best, max(gain, best_gain)
+            table[best, _VOLUME] += volumes[node]
             if best != own:
                 labels[node], n_moved = best, n_moved + 1
                 for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
@@ -67,50 +93,73 @@ def move_nodes(
 
 @kernel
 def refine_clusters(
-    graph: Graph, volumes: np.ndarray, penalty: float, order: np.ndarray, clusters: np.ndarray
-) -> np.ndarray:
-    """Cut clusters into connected parts: each node that is still alone joins its best one."""
+    graph: Graph,
+    volumes: np.ndarray,
+    penalty: float,
+    order: np.ndarray,
+    table: np.ndarray,
+    clusters: np.ndarray,
+    parts: np.ndarray,
+) -> None:
+    """Cut clusters into connected `parts`: each node that is still alone joins its best one."""
     n_nodes = len(clusters)
-    parts, totals = np.empty(n_nodes, np.int32), np.empty(n_nodes)
     for node in range(n_nodes):
-        parts[node], totals[node] = node, volumes[node]
-    links, found = np.zeros(n_nodes, np.float32), np.empty(n_nodes + 1, np.int32)
-    is_alone = np.ones(n_nodes, np.bool_)
+        parts[node], table[node, _VOLUME] = node, volumes[node]
+    found, is_alone = np.empty(n_nodes + 1, np.int32), np.ones(n_nodes, np.bool_)
     for node in order:
         if not is_alone[node]:
             continue
-        best, best_gain = node, 0.0
-        for position in range(_add_links(graph, node, parts, links, found, 0)):
-            part = found[position]  # named after its first node
-            gain = links[part] - penalty * volumes[node] * totals[part]
-            links[part] = 0
-            if gain > best_gain and clusters[part] == clusters[node]:
-                best, best_gain = part, gain
+        best, best_gain, cost = np.uint32(node), 0.0, penalty * volumes[node]
+        for position in range(_add_links(graph, node, parts, table, found, 0, True)):
+            part = np.uint32(found[position])  # named after its first node
+            gain = table[part, _LINK] - cost * table[part, _VOLUME]
+            gain *= clusters[part] == clusters[node]
+            table[part, _LINK] = 0
+            best, best_gain = part if gain > best_gain else best, max(gain, best_gain)
         if best != node:
             parts[node], is_alone[node], is_alone[best] = best, False, False
-            totals[best] += volumes[node]
-    return parts
+            table[best, _VOLUME] += volumes[node]
+
+
+@inlined
+def _prefetch_members(graph: Graph, labels: np.ndarray, members: np.ndarray, place: int) -> None:
+    """Fetch what later members will read, in three stages, as each address needs the last."""
+    indptr, indices, weights = graph
+    cell, lines = simd.zeros(weights, 1), simd.zeros(weights, 32)
+    simd.prefetch(indptr, members[place + 24], cell)
+    simd.prefetch(indices, indptr[members[place + 12]], lines)
+    simd.prefetch(weights, indptr[members[place + 12]], lines)
+    node = members[place + 4]
+    for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+        simd.prefetch(labels, indices[entry], cell)
 
 
 @kernel
 def contract(
-    graph: Graph, labels: np.ndarray, members: np.ndarray, bounds: np.ndarray, out: Graph
+    graph: Graph,
+    labels: np.ndarray,
+    members: np.ndarray,
+    bounds: np.ndarray,
+    table: np.ndarray,
+    out: Graph,
 ) -> None:
     """Write to `out` the graph between clusters; `members` lists their nodes within `bounds`."""
     indptr, indices, weights = out
     n_clusters = len(bounds) - 1
-    links, found = np.zeros(n_clusters, np.float32), np.empty(n_clusters + 1, np.int32)
+    found = np.empty(n_clusters + 1, np.int32)
     n_entries = indptr[0] = 0
     for cluster in range(n_clusters):
         count = 0
-        for member in range(bounds[cluster], bounds[cluster + 1]):
-            count = _add_links(graph, members[member], labels, links, found, count)
+        for place in range(bounds[cluster], bounds[cluster + 1]):
+            if _CACHED_NODES < len(members) > place + 24:
+                _prefetch_members(graph, labels, members, place)
+            count = _add_links(graph, members[place], labels, table, found, count, False)
         for position in range(count):
-            other = found[position]
+            other = np.uint32(found[position])
             if other != cluster:
-                indices[n_entries], weights[n_entries] = other, links[other]
+                indices[n_entries], weights[n_entries] = other, table[other, _LINK]
                 n_entries += 1
-            links[other] = 0
+            table[other, _LINK] = 0
         indptr[cluster + 1] = n_entries
 
 

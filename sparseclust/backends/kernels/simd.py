@@ -125,6 +125,26 @@ def subtract(_typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def multiply(_typing: Any, a: Any, b: Any) -> Any:
+    """Compute ``a * b``."""
+    return _lanewise(lambda ops, a, b: ops.fmul(a, b), a, b)
+
+
+@intrinsic
+def shift_in(_typing: Any, first: Any, vector: Any) -> Any:
+    """Move each lane up by one, and put a scalar in the first."""
+    count = vector.lanes
+    lanes = ir.VectorType(_INT32, count)([0, *range(count, 2 * count - 1)])
+    return _lanewise(lambda ops, a, b: ops.shuffle_vector(a, b, lanes), first, vector)
+
+
+@intrinsic
+def lane(_typing: Any, vector: Any, index: Any) -> Any:
+    """Read one lane."""
+    return vector.dtype(vector, index), lambda _, builder, __, args: builder.extract_element(*args)
+
+
+@intrinsic
 def where_less(_typing: Any, a: Any, b: Any, x: Any, y: Any) -> Any:
     """Take `x` where ``a < b``, and `y` elsewhere."""
     return _lanewise(
