@@ -6,13 +6,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import entr
 
 from sparseclust.backends import Array, Backend
 from sparseclust.diffusion import views
 from sparseclust.diffusion.communities import MANY_EDGES, find_communities
 from sparseclust.diffusion.cuts import Cutter
-from sparseclust.diffusion.hierarchy import CLEAR, STABLE, Rung, Scan
+from sparseclust.diffusion.hierarchy import CLEAR, STABLE, Rung, Scan, entropy_of
 from sparseclust.diffusion.holdout import Gains, make_holdouts, pool_gains, split_edges
 from sparseclust.diffusion.problem import Problem
 from sparseclust.diffusion.selection import (
@@ -138,7 +137,7 @@ class Analysis:
         # slowest just there, since its contracted graphs keep nearly every edge.
         is_costly = self.graph.nnz > MANY_EDGES and 0.5 < closure < _FEW_TRIANGLES
         if is_costly and has_features and (settings.n_clusters or 0) <= views.WIDTH:
-            best = self._search_views([views.CORRELATED])
+            best = self._search_views([views.LARGE_CORRELATED])
             is_linked = self.search.ranked[0].edge_gain > 10 * NO_GAIN
             return is_linked and edges.explains(best.labels, closure, self.rng)
         n_threads = self.backend.n_threads
@@ -213,7 +212,7 @@ class Analysis:
 
     def _effective_count(self, rung: Rung) -> int:
         """Count the equal clusters that would have the entropy of a partition."""
-        return round(np.exp(entr(np.bincount(rung.labels[self.sample]) / len(self.sample)).sum()))
+        return round(np.exp(entropy_of(rung.labels[self.sample])))
 
     def _rival_gains(self, best: Rung) -> Gains:
         """Score the best view, cut into as many clusters as the communities amount to."""

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
-from scipy.special import entr
 
 from sparseclust.backends import Array, Backend
-from sparseclust.diffusion.hierarchy import CLEAR, RATIO, STABLE, Rung, Scan, stability
+from sparseclust.diffusion.hierarchy import CLEAR, RATIO, STABLE, Rung, Scan, entropy_of, stability
 from sparseclust.diffusion.holdout import pool_gains
 from sparseclust.diffusion.selection import COLUMNS_PER_CLUSTER, NO_GAIN, Search, combine
 from sparseclust.diffusion.similarity import RESOLUTION, SimilarityGraph
@@ -17,6 +16,7 @@ from sparseclust.linalg.lloyd import best_partition
 
 _MAX_MERGED = 64  # clusters, since merging is quadratic
 _REPRODUCED = 0.5  # a stability that cuts of a single cloud do not reach
+_AS_REAL = 0.7  # of the gain for each nat of entropy
 _MARGIN = 0.03  # in gain or stability, below which two partitions are alike
 
 
@@ -54,8 +54,8 @@ class Cutter:
             rungs.append(self._rung(rungs[-1].resolution * RATIO ** min(len(rungs), 2)))
         best = rungs[0]
         for rung in rungs[1:]:
-            is_stable = rung.stability > max(STABLE, rungs[0].stability - _MARGIN)
-            best = rung if is_stable and rung.gain > (1 + _MARGIN) * best.gain else best
+            if rung.stability > rungs[0].stability - _MARGIN and self._pays(rung, best):
+                best = rung
         return Scan(self._whole.graph, rungs, self._merged(best))
 
     def with_count(self, n_clusters: int, first: Rung, rival: Rung | None = None) -> Rung:
@@ -72,7 +72,7 @@ class Cutter:
             return path.get(n_clusters, np.arange(fine.max() + 1))[fine]
 
         def judge(rung: Rung, cuts: list[np.ndarray], trust: float) -> tuple[bool, float, Rung]:
-            entropy = np.mean([entr(np.bincount(cut) / len(cut)).sum() for cut in cuts])
+            entropy = np.mean([entropy_of(cut) for cut in cuts])
             gain = self._gain(cuts)
             worth = trust * gain / (0.5 + entropy) * max(rung.stability, 0) ** 0.3
             return rung.labels.max() + 1 == n_clusters, worth, rung._replace(gain=gain)
@@ -92,6 +92,13 @@ class Cutter:
             cuts = [rival.labels[one.rows].clip(min=0) for one in self._search.holdouts]
             results.append(judge(rival, cuts, 1))
         return max(results, key=lambda result: result[:2])[2]
+
+    def _pays(self, finer: Rung, coarser: Rung) -> bool:
+        """Tell whether splits are stable and gain by a margin, or gain as the other borders do."""
+        before, after = (entropy_of(one.labels[self._whole.sample]) for one in (coarser, finer))
+        rise = finer.gain / max(coarser.gain, NO_GAIN) - 1
+        is_as_real = after > before + 0.01 and rise * before > _AS_REAL * (after - before)
+        return is_as_real or (finer.stability > STABLE and rise > _MARGIN)
 
     def _merged(self, rung: Rung) -> Rung:
         """Look among merged clusters for what modularity misses.

@@ -167,7 +167,7 @@ def cut_again(
     posterior = _keep_all(_refine(field, start, _MANY_STEPS), start)
     labels, order = _by_size(posterior)
     calibration = Calibration.fit(posterior.precise[sample], reliability)
-    memberships = calibration(posterior.precise).matrix[:, order]
+    memberships = calibration(posterior.precise).columns(order)
     levels = Levels(labels[None], 0, memberships, np.full(1, np.nan))
     return levels, Classifier.of(host, posterior, order, calibration)
 
@@ -303,5 +303,5 @@ def _finish(
     numbered = np.array([number_by_size(level, level.max() + 1)[0] for level in nested])
     stabilities[base], memberships = rung.stability, posterior.precise
     calibration = Calibration.fit(memberships[field.sample], reliability)
-    levels = Levels(numbered, base, calibration(memberships).matrix[:, order], stabilities)
+    levels = Levels(numbered, base, calibration(memberships).columns(order), stabilities)
     return levels, Classifier.of(field.host, posterior, order, calibration)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from sparseclust.graph.modularity import SPECK, Modularity, compact
 
@@ -130,6 +131,11 @@ def parents_of(children: np.ndarray, parents: np.ndarray) -> np.ndarray:
     found = np.zeros(children.max() + 1, np.int32)
     found[children] = parents
     return found
+
+
+def entropy_of(labels: np.ndarray) -> float:
+    """Compute the entropy of the clusters' shares, in nats."""
+    return float(entr(np.bincount(labels) / len(labels)).sum())
 
 
 def stability(first: np.ndarray, second: np.ndarray) -> float:

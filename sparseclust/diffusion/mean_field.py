@@ -18,6 +18,7 @@ from sparseclust.diffusion.likelihoods import (
     NaiveBayes,
     block_affinities,
     damping_of,
+    multiply,
     spans_of,
 )
 from sparseclust.diffusion.memberships import Memberships
@@ -27,6 +28,7 @@ STEP = 0.8  # a full step would make bipartite pieces swing
 
 _CALIBRATION_ROWS, _CALIBRATION_CELLS = 2048, 1 << 20
 _N_FOLDS = 3
+_FEW_CLUSTERS = 48  # up to so many, dense messages are quicker than lists
 _MAX_INVERSE_TEMPERATURE = 2.0
 _MAX_OWN_SHARE = 0.5  # of a message; more would lose what comes from afar
 _TWINS = 0.3  # clusters that features confuse to within this of a coin toss lower that share
@@ -176,6 +178,16 @@ def hear_neighbors(
     if own is None:  # the commonest cluster, for a node that hears nothing
         own = Memberships.of_labels(np.full(n_nodes, priors.argmax()), len(priors))
         own.shares[:] = priors.max()
+    log_priors, damping = log_priors.astype(np.float32), damping.astype(np.float32)
+    if len(priors) <= _FEW_CLUSTERS and links.nnz >= len(messages.shares):
+        table = _dense_messages(host, messages, affinities)
+
+        def update(span: slice) -> None:
+            given = multiply(links, span, table), damping[span], own[span].arrays, log_priors
+            kernels.update_dense_rows(*given, (out.clusters[span], out.shares[span]))
+
+        threads.run(update, spans_of(n_nodes, table.shape[1]), host.n_threads)
+        return out
     operands = kernel_arrays(links), messages.arrays, kernel_arrays(affinities), damping, own.arrays
     work = 16 * (links.nnz // n_nodes + 16)
     host.run_evenly(
@@ -184,12 +196,24 @@ def hear_neighbors(
     return out
 
 
+def _dense_messages(host: CpuBackend, messages: Memberships, affinities: csr_array) -> np.ndarray:
+    """Compute ``messages @ affinities``, with columns of zeros up to whole cache lines."""
+    n_clusters = messages.n_clusters
+    weights = np.zeros((n_clusters, n_clusters + -n_clusters % 16), np.float32)
+    weights[:, :n_clusters] = affinities.toarray()
+
+    def product(clusters: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return Memberships(clusters, shares, n_clusters).dense @ weights
+
+    return host.map_rows(product, messages.clusters, messages.shares)
+
+
 def neighbor_logits(links: csr_array, messages: Memberships, affinities: csr_array) -> np.ndarray:
     """Compute ``links @ messages @ affinities`` for a few rows of a graph."""
-    by_entry = csr_array(
-        (links.data, np.arange(links.nnz), links.indptr), (links.shape[0], links.nnz)
-    )
-    return (by_entry @ messages[links.indices].matrix @ affinities).toarray()
+    heard = messages[links.indices]
+    entries = (heard.shares * links.data[:, None]).ravel(), heard.clusters.ravel()
+    sums = csr_array((*entries, links.indptr * heard.width), (links.shape[0], heard.n_clusters))
+    return sums.toarray() @ affinities
 
 
 def feature_gain(likelihood: FeatureLikelihood, labels: np.ndarray) -> float:

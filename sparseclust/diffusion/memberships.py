@@ -77,10 +77,17 @@ class Memberships:
     @property
     def matrix(self) -> csr_array:
         """The shares, of shape (n, n_clusters)."""
-        is_listed = self.shares > 1e-6
-        bounds = np.concatenate([[0], np.cumsum(is_listed.sum(axis=1))])
-        parts = self.shares[is_listed], self.clusters[is_listed], bounds
-        return csr_array(parts, (len(self.shares), self.n_clusters))
+        return self.columns(np.arange(self.n_clusters))
+
+    def columns(self, clusters: np.ndarray) -> csr_array:
+        """Give ``matrix[:, clusters]``."""
+        numbers, room = np.full(self.n_clusters, -1, np.int32), self.shares.size
+        numbers[clusters] = np.arange(len(clusters))
+        indptr = np.empty(len(self.shares) + 1, np.int32)
+        indices, data = np.empty(room, np.int32), np.empty(room, np.float32)
+        kernels.compress_rows(self.arrays, numbers, (indptr, indices, data))
+        parts = data[: indptr[-1]], indices[: indptr[-1]], indptr
+        return csr_array(parts, (len(self.shares), len(clusters)))
 
     @property
     def dense(self) -> np.ndarray:

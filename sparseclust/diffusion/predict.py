@@ -50,7 +50,7 @@ class Classifier:
             None if affinities is None else affinities[order][:, order],
             edge_weight,
             own_share,
-            messages.matrix[:, order],
+            messages.columns(order),
             calibration,
         )
 

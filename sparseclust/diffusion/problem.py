@@ -14,6 +14,7 @@ from sparseclust.linalg.chebyshev import heat_series, truncate
 
 _TOL = 0.02  # of the heat kernel; a partition does not feel more terms...
 _DECAY = 0.6  # ...unless its signal is that small: one of eigenvalue 0.4 decays at this rate
+_SCATTER_ROWS = 1 << 18  # from which a large graph's `edge_scatter` is estimated
 
 
 class Problem:
@@ -29,6 +30,8 @@ class Problem:
         self.sample = sample  # nodes in random order, on which small decisions are made
         self.degrees = row_sums(graph)
         self.has_edges = bool(self.degrees.any())
+        n_nodes = len(self.degrees)
+        self.n_scattered = n_nodes if n_nodes < 2 * _SCATTER_ROWS else _SCATTER_ROWS
 
     @cached_property
     def coordinates(self) -> Array:
@@ -61,7 +64,12 @@ class Problem:
     def edge_scatter(self) -> np.ndarray:
         """``Z' D^-1 A Z``, made symmetric: how a node varies with the mean of its neighbours."""
         backend, own = self.backend, self.coordinates
-        parts = own, backend.multiply(self._adjacency, own), self._shares
+        adjacency, rows, shares = self._adjacency, own, self._shares
+        if self.n_scattered < len(own):
+            nodes = np.sort(np.random.default_rng(0).choice(len(own), self.n_scattered, False))
+            adjacency, rows = backend.sparse(self.graph[nodes]), backend.take_rows(own, nodes)
+            shares = backend.asarray(reciprocal(self.degrees[nodes, None]) * len(own) / len(nodes))
+        parts = rows, backend.multiply(adjacency, own), shares
         across = backend.sum_rows(lambda rows, sums, shares: rows.T @ (sums * shares), *parts)
         return (across + across.T) / 2
 

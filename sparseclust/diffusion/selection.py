@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseclust.backends import Array, Backend
+from sparseclust.diffusion.communities import MANY_EDGES
 from sparseclust.diffusion.holdout import Holdout, pool_gains
 from sparseclust.diffusion.problem import Problem
 from sparseclust.diffusion.views import VIEWS, View, diffuse_view, embed, merge_embeddings
@@ -46,6 +47,7 @@ class Search:
     ) -> None:
         self.holdouts, self.n_clusters, self.lean, self._rng = holdouts, n_clusters, lean, rng
         self.width = width  # of each embedding
+        self._is_costly = holdouts[0].problem.graph.nnz > MANY_EDGES
         self._points: dict[Candidate, list[Array]] = {}  # of the rows of each holdout
 
     @property
@@ -62,7 +64,8 @@ class Search:
         # On a spatial graph all patches predict edges well, and only the features tell them apart.
         least_features = _NEAR_FEATURES * best.feature_gain - NO_GAIN
         near = (one for one in self.ranked if one.score >= _NEAR_BEST * best.score)
-        chosen = [one for one in near if one.feature_gain >= least_features][:_MAX_MERGED]
+        chosen = [one for one in near if one.feature_gain >= least_features]
+        del chosen[1 if self._is_costly else _MAX_MERGED :]
         # The features may tell only groups of clusters, and the edges tell those apart.
         finer = (
             one
@@ -91,7 +94,9 @@ class Search:
             candidate = self._score(view, scale, points)
             self._points[candidate] = points
             n_flat = 0 if candidate.score > 1.01 * peak else n_flat + 1
-            if n_flat == 2 or candidate.score < 0.8 * peak:
+            # Each scale costs as much as all before it, and inference makes up for a small loss.
+            is_enough = self._is_costly and scale >= 4 and candidate.score < 1.15 * peak
+            if n_flat == 2 or candidate.score < 0.8 * peak or is_enough:
                 return
             peak = max(peak, candidate.score)
 

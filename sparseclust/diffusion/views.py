@@ -14,6 +14,7 @@ WIDTH = 48  # of an embedding, at most
 COMMUNITY_SCALE = 0.5
 
 _LINE = 16  # float32 columns in a cache line, the unit in which a sparse product gathers rows
+_SPARED = 2  # weakest directions, that do not repay another line
 _SOFTNESS = 0.3  # of the mean squared length, below which a row is no longer scaled up
 _NO_SPREAD = 1e-9  # a variance that is only rounding, and must not be scaled up
 _POWER_ROUNDS, _POWER_STEPS = 4, 6
@@ -41,7 +42,8 @@ VIEWS = (
 )
 
 # With so many nodes that noise no longer harms whitening, the correlated view holds the plain one.
-LARGE_VIEWS = (VIEWS[0]._replace(scales=(0,)), *VIEWS[1:])
+LARGE_CORRELATED = CORRELATED._replace(scales=(0, 1, 4, 8, 16))
+LARGE_VIEWS = (VIEWS[0]._replace(scales=(0,)), LARGE_CORRELATED, *VIEWS[2:])
 
 
 def diffuse_view(
@@ -143,7 +145,7 @@ def _feature_directions(problem: Problem, view: View) -> dict[int, Array]:
     spreads = np.square(rotation).T @ variances ** (1 - view.whitening)
     strengths = np.abs(agreements) * reciprocal(np.abs(agreements).max(keepdims=True))
     directions = basis @ rotation * np.sqrt(strengths / spreads * len(problem.coordinates))
-    width = min(width, max(_whole_lines(count_correlated(problem)), _LINE))
+    width = min(width, max(_whole_lines(count_correlated(problem) - _SPARED), _LINE))
     return _split_by_sign(backend, problem.coordinates, directions, agreements, width, view)
 
 
@@ -154,7 +156,7 @@ def count_correlated(problem: Problem, margin: float = 1.0) -> int:
     """
     correlations = problem.edge_correlations
     degrees = np.diff(problem.graph.indptr)
-    radius = 2 * (len(correlations) * reciprocal(degrees).mean() / len(degrees)) ** 0.5
+    radius = 2 * (len(correlations) * reciprocal(degrees).mean() / problem.n_scattered) ** 0.5
     return int((np.abs(correlations) > margin * radius).sum())
 
 

@@ -19,6 +19,7 @@ WIDTH = 8  # clusters that a node keeps, which fill a vector; up to so many, not
 _FLOOR = -30.0  # of a logit, below the largest: products stay clear of slow subnormal numbers
 _LOOKAHEAD = np.uint64(24)  # entries between a prefetch and its use
 _NEGLIGIBLE = 1e-4  # a share that is not worth the time to pass on
+_LEAST_STORED = 1e-6
 _LEAST_WEIGHT = 1e-30  # a smaller one could vanish in a product, and so be listed twice
 _N_CONTENDERS = 32  # after so many values, few still enter the top, and a branch is predictable
 
@@ -98,6 +99,23 @@ def _add_row(
     return count
 
 
+@inlined
+def _read_own(
+    own: Top, row: int, priors: np.ndarray, found: np.ndarray, logits: np.ndarray
+) -> tuple[int, float, float]:
+    """List a row's clusters and their log shares; give their count, and two figures of the others.
+
+    Those share the row's remainder as they do the priors: the figures are the sum of their priors,
+    and the factor from a prior to a share.
+    """
+    count, remainder, unlisted = 0, 1.0, 1.0
+    while count < own[0].shape[1] and own[1][row, count] > 0:
+        found[count], logits[count] = own[0][row, count], np.log(own[1][row, count])
+        remainder, unlisted = remainder - own[1][row, count], unlisted - priors[own[0][row, count]]
+        count += 1
+    return count, unlisted, max(remainder, 1e-13) / max(unlisted, 1e-9)
+
+
 @kernel
 def top_softmax(logits: np.ndarray, out: Top) -> None:
     """Write the largest shares ``exp(x) / sum(exp(x))`` of each row."""
@@ -129,6 +147,28 @@ def mix_rows(
 
 
 @kernel
+def update_dense_rows(
+    odds: np.ndarray, damping: np.ndarray, own: Top, log_priors: np.ndarray, out: Top
+) -> None:
+    """Write ``own * exp(damping * odds)``, normalised. `odds` may have spare columns."""
+    n_clusters, priors = len(log_priors), np.exp(log_priors)
+    found, own_logits = np.empty(n_clusters, np.int32), np.empty(n_clusters, np.float32)
+    logits, clusters = np.empty(n_clusters + WIDTH, np.float32), np.empty(n_clusters, np.int32)
+    for cluster in range(n_clusters):
+        clusters[cluster] = cluster
+    for row in range(len(odds)):
+        n_own, _, factor = _read_own(own, row, priors, found, own_logits)
+        log_factor, least = np.log(np.float32(factor)), own_logits[n_own - 1] if n_own else 0
+        for cluster in range(n_clusters):
+            logits[cluster] = min(log_factor + log_priors[cluster], least)
+        for place in range(n_own):
+            logits[found[place]] = own_logits[place]
+        for cluster in range(n_clusters):
+            logits[cluster] += damping[row] * odds[row, cluster]
+        _write_softmax(logits, clusters, n_clusters, 0.0, out, row)
+
+
+@kernel
 def update_rows(
     graph: Graph,
     messages: Top,
@@ -140,9 +180,9 @@ def update_rows(
     start: int,
     stop: int,
 ) -> None:
-    """Write ``own * exp(damping * graph @ messages @ affinities)``, normalised, to rows of zeros.
+    """Do `update_dense_rows` for ``odds = graph @ messages @ affinities``, on rows of zeros.
 
-    The clusters that a row of `own` leaves out share its remainder as they do the priors.
+    A row visits only the clusters that its neighbours name, so their number costs nothing.
     """
     indptr, indices, weights = graph
     n_clusters, priors = len(log_priors), np.exp(log_priors)
@@ -160,14 +200,9 @@ def update_rows(
             other, weight = np.uint32(indices[entry]), weights[entry]
             n_heard = _add_row(messages, other, weight, sums, heard, n_heard)
 
-        n_own, remainder, unlisted, least = 0, 1.0, 1.0, np.float32(0)
-        while n_own < own[0].shape[1] and own[1][row, n_own] > 0:
-            cluster, least = np.uint32(own[0][row, n_own]), np.log(own[1][row, n_own])
-            found[n_own], logits[n_own], last_row[cluster] = cluster, least, row
-            remainder, unlisted = remainder - own[1][row, n_own], unlisted - priors[cluster]
-            n_own += 1
-        factor = max(remainder, 1e-13) / max(unlisted, 1e-9)
-
+        n_own, unlisted, factor = _read_own(own, row, priors, found, logits)
+        for place in range(n_own):
+            last_row[found[place]] = row
         count = n_own
         for position in range(n_heard):
             source = np.uint32(heard[position])
@@ -180,7 +215,7 @@ def update_rows(
                 last_row[cluster] = row
                 odds[cluster] += amount * affinities[2][entry]
 
-        log_factor = np.log(np.float32(factor))
+        log_factor, least = np.log(np.float32(factor)), logits[n_own - 1] if n_own else 0
         for place in range(np.uint64(n_own), np.uint64(count)):
             cluster = np.uint32(found[place])
             logits[place] = min(log_factor + log_priors[cluster], least)
@@ -190,6 +225,18 @@ def update_rows(
             logits[place], odds[cluster] = logits[place] + odds[cluster], 0
         unheard = factor * unlisted * (count < n_clusters)  # of which no neighbour spoke
         _write_softmax(logits, found, count, unheard, out, row)
+
+
+@kernel
+def compress_rows(top: Top, numbers: np.ndarray, out: Graph) -> None:
+    """Write the shares as a CSR matrix, with clusters under their new `numbers`; -1 drops one."""
+    indptr, indices, data = out
+    count = indptr[0] = 0
+    for row in range(len(top[0])):
+        for place in range(top[0].shape[1]):
+            indices[count], data[count] = numbers[top[0][row, place]], top[1][row, place]
+            count += (data[count] > _LEAST_STORED) & (indices[count] >= 0)
+        indptr[row + 1] = count
 
 
 @kernel
