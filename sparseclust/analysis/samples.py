@@ -11,10 +11,11 @@ from sklearn.metrics import homogeneity_completeness_v_measure
 
 from sparseclust.columns.text import categorical, categories_of
 from sparseclust.features.batches import Batches
+from sparseclust.features.matrix import some_rows
 from sparseclust.io.account import counted, listed, quoted
 from sparseclust.io.dataset import Dataset
 from sparseclust.io.options import option
-from sparseclust.io.table import bare_name, some_rows
+from sparseclust.io.table import bare_name
 from sparseclust.io.tables.visium import off_tissue
 
 # From the finest unit to the coarsest: a patient may have several slides.

@@ -64,6 +64,10 @@ class Backend(ABC):
         """The operations that train a network."""
         return Training(self)
 
+    def run_together(self, *tasks: Callable[[], Any]) -> list[Any]:
+        """Run independent computations, at once if the backend allows it."""
+        return [task() for task in tasks]
+
     def activate(self) -> AbstractContextManager[None]:
         """Set up what a computation needs, and undo it afterwards."""
         return nullcontext()

@@ -11,9 +11,10 @@ from sparseclust.backends.threads import block_ranges
 from sparseclust.columns.blocks import Block, Genes, find_blocks
 from sparseclust.columns.column import Column, Values
 from sparseclust.features.imputation import fill_from_neighbors, fill_with_means, has_values
+from sparseclust.features.matrix import some_rows
 from sparseclust.features.scaling import LogNormalizer
 from sparseclust.features.streaming import Scaled
-from sparseclust.io.table import map_parts, some_rows
+from sparseclust.io.table import map_parts
 from sparseclust.validation import Matrix
 
 _SAMPLE_ROWS, _LEAST_ROWS, _SAMPLE_CELLS = 100_000, 500, 1 << 24

@@ -1,8 +1,9 @@
 """Which graph is partitioned: the edges as they are, or the similarities in an embedding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,6 +14,7 @@ from sparseclust.diffusion.communities import MANY_EDGES, find_communities
 from sparseclust.diffusion.cuts import Cutter
 from sparseclust.diffusion.hierarchy import CLEAR, STABLE, Rung, Scan, entropy_of
 from sparseclust.diffusion.holdout import Gains, make_holdouts, pool_gains, split_edges
+from sparseclust.diffusion.likelihoods import FeatureModels
 from sparseclust.diffusion.problem import Problem
 from sparseclust.diffusion.selection import (
     COLUMNS_PER_CLUSTER,
@@ -39,7 +41,10 @@ _N_PROBED = 8  # clusters, by which views are compared unless a count is given
 _NEAR = 0.85  # share of a rival's gain that is as good as it
 _TINY = 20  # nodes; smaller communities, such as households, are stable without meaning much
 _FEW_TRIANGLES = 20  # as a closure
+_MANY_NODES = 100_000
 _SEARCH_NUMBERS = 420  # a node, for six or seven blocks of a view
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,7 @@ class Analysis:
     ) -> None:
         self.backend, self.features, self.graph, self.sample = backend, features, graph, sample
         self.settings, self.rng, self._splits = settings, rng, split_edges(graph, rng)
+        self._search_rng, self._features_rng = rng.spawn(2)  # for work that runs beside other work
         self.evidence = Evidence(in_edges=True, in_features=False)
         self.edges_lead = False
         self.communities: Scan | None = None
@@ -99,8 +105,16 @@ class Analysis:
         """All the data; put off, so that a search holds one set of coordinates."""
         preprocessor, attributes = None, None
         if self.features is not None:
-            preprocessor, attributes = Preprocessor.fit(self.backend, self.features, self.rng)
+            preprocessor, attributes = Preprocessor.fit(
+                self.backend, self.features, self._features_rng
+            )
         return preprocessor, Problem(self.backend, self.graph, attributes, self.sample)
+
+    @cached_property
+    def feature_models(self) -> FeatureModels | None:
+        """The likelihoods of all the features."""
+        attributes = self.preprocessed[1].attributes
+        return attributes and FeatureModels(self.backend, attributes)
 
     @cached_property
     def search(self) -> Search:
@@ -110,7 +124,8 @@ class Analysis:
         data = self.backend, self.features, self.graph, self._splits, self.sample
         count = min(max(count, 2), 3 * _N_PROBED, size)
         width = min(COLUMNS_PER_CLUSTER * max(settings.n_clusters or views.WIDTH, 2), views.WIDTH)
-        return Search(make_holdouts(*data, self.rng), count, width, settings.lean, self.rng)
+        rng = self._search_rng
+        return Search(make_holdouts(*data, rng), count, width, settings.lean, rng)
 
     @cached_property
     def measurements(self) -> np.ndarray | None:
@@ -124,6 +139,12 @@ class Analysis:
         rows = np.nan_to_num(rows[np.searchsorted(nodes, self.sample)])
         axes = preprocessor.reduction.axes
         return principal_components(rows if axes is None else rows @ axes[1:])
+
+    def _beside(self, task: Callable[[], Result], ahead: Callable[[], object]) -> Result:
+        """Do a task, and meanwhile work `ahead` if the input is too small for kernels to share."""
+        if self.graph.nnz > MANY_EDGES or self.graph.shape[0] > _MANY_NODES:
+            return task()
+        return self.backend.run_together(task, ahead)[0]
 
     def _try_shortcuts(self) -> bool:
         """Look for communities, or at one view; tell whether that leaves nothing to search for."""
@@ -140,8 +161,10 @@ class Analysis:
             best = self._search_views([views.LARGE_CORRELATED])
             is_linked = self.search.ranked[0].edge_gain > 10 * NO_GAIN
             return is_linked and edges.explains(best.labels, closure, self.rng)
-        n_threads = self.backend.n_threads
-        self.communities = find_communities(edges, self._splits, closure, n_threads, self.rng)
+        given = edges, self._splits, closure, self.backend.n_threads, self.rng
+        self.communities = self._beside(
+            lambda: find_communities(*given), lambda: has_features and self.search
+        )
         best, features = self.communities.best, 0.0
         if has_features:
             holdouts = self.search.holdouts
@@ -173,9 +196,13 @@ class Analysis:
     def _search_views(self, tried: Sequence[views.View]) -> Rung:
         """Embed the nodes, cut the embedding, and compare that with any communities."""
         search, settings, own = self.search, self.settings, self._own
-        for view in track(tried, "DiffusionClustering", settings.progress):
-            if not (view.is_heterophilous and settings.basis != "edges"):
-                search.try_view(view)
+
+        def try_views() -> None:
+            for view in track(tried, "DiffusionClustering", settings.progress):
+                if not (view.is_heterophilous and settings.basis != "edges"):
+                    search.try_view(view)
+
+        self._beside(try_views, lambda: self.feature_models)
         self._tried = search.ranked
         self.evidence = weigh_evidence(search, own, settings.basis, self.measurements, self.rng)
         if own is None or self.communities is None or settings.lean < 0:

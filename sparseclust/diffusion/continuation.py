@@ -12,6 +12,7 @@ from scipy.stats import binom
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.diffusion.hierarchy import parents_of
 from sparseclust.diffusion.levels import centers_of, commonest, largest_in_rows, members_of
+from sparseclust.features.matrix import some_rows
 from sparseclust.graph.modularity import compact
 
 _CHANCE = 1e-3  # of calling any cluster new that is not
@@ -82,7 +83,9 @@ def separation(embedding: np.ndarray, first: np.ndarray, second: np.ndarray) -> 
 
     Fisher's direction is fitted to half of the rows and judged on the rest, so chance gives zero.
     """
-    groups = [embedding[x[:: len(x) // _MAX_ROWS + 1]].astype(np.float64) for x in (first, second)]
+    groups = [
+        embedding[x[some_rows(len(x), _MAX_ROWS)]].astype(np.float64) for x in (first, second)
+    ]
     means = [rows[::2].mean(axis=0) for rows in groups]
     offsets = np.vstack([rows[::2] - mean for rows, mean in zip(groups, means, strict=True)])
     scatter = offsets.T @ offsets

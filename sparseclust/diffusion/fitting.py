@@ -35,7 +35,7 @@ from sparseclust.linalg.lloyd import number_by_size
 _SAMPLE_ROWS = 4096
 _SAMPLE_ROWS_PER_CLUSTER = 32
 _MIN_SIZE = 3  # a detached pair is no cluster
-_FEW_STEPS, _MANY_STEPS = 2, 8
+_FEW_STEPS, _SOME_STEPS, _MANY_STEPS = 2, 4, 8
 _MAX_JOINED = 200  # clusters, since joining is cubic
 _TOUCHING = 0.005  # of the smaller cluster's edges
 _ECHO_LEAN, _CURVED_LEAN = -2 / 3, 2 / 3
@@ -95,7 +95,7 @@ def solve(
     preprocessor, problem = analysis.preprocessed
     field = MeanField(
         CpuBackend(n_threads=backend.n_threads),
-        problem.attributes and FeatureModels(backend, problem.attributes),
+        analysis.feature_models,
         Modularity(graph, problem.degrees) if problem.has_edges else None,
         _inference_lean(analysis),
         sample,
@@ -256,7 +256,7 @@ def _inference_lean(analysis: Analysis) -> float:
 def _count_steps(analysis: Analysis, best: Rung) -> int:
     """Spare strong communities most steps: unlike pieces, they are an optimum for each node."""
     is_strong = (best.stability > CLEAR or best.gain > 1) and analysis.settings.basis != "features"
-    return _FEW_STEPS if analysis.edges_lead and is_strong else _MANY_STEPS
+    return _FEW_STEPS if analysis.edges_lead and is_strong else _SOME_STEPS
 
 
 def _refine(field: MeanField, labels: np.ndarray, n_steps: int) -> Posterior:

@@ -12,14 +12,14 @@ from sparseclust.diffusion.mean_field import feature_gain
 from sparseclust.diffusion.problem import Problem
 from sparseclust.features.holdout import N_FOLDS, split_features
 from sparseclust.features.matrix import with_values
-from sparseclust.features.preprocessor import MAX_WIDTH, Preprocessor
+from sparseclust.features.preprocessor import Preprocessor
 from sparseclust.features.streaming import Features
 from sparseclust.graph.modularity import compact
 
 _HIDDEN_SHARE = 0.15  # of the edges...
 _MAX_HIDDEN = 4096  # ...up to so many; fewer are made up for by more splits
 _MAX_SPLITS = 8
-_HIDDEN_WIDTH = 48
+_SEEN_WIDTH, _HIDDEN_WIDTH = 112, 48  # a rough SVD is enough to rank candidates
 _SELECTION_BIAS = 3.0  # nats that the best of many useless candidates gains on all hidden data
 
 
@@ -107,8 +107,8 @@ def make_holdouts(
     holdouts = []
     for split, pair in zip(splits, parts, strict=False):
         seen, hidden = (
-            None if part is None else Preprocessor.fit(backend, part, rng, width)[1]
-            for part, width in zip(pair, (MAX_WIDTH, _HIDDEN_WIDTH), strict=True)
+            None if part is None else Preprocessor.fit(backend, part, rng, width, 1)[1]
+            for part, width in zip(pair, (_SEEN_WIDTH, _HIDDEN_WIDTH), strict=True)
         )
         problem = Problem(backend, split.seen, seen, sample)
         models = None if hidden is None else FeatureModels(backend, hidden)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend, Rescaled, Sparse
+from sparseclust.features.matrix import some_rows
 from sparseclust.features.preprocessor import Attributes
 from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
 from sparseclust.graph.smoothing import walk_factors
@@ -66,7 +67,7 @@ class Problem:
         backend, own = self.backend, self.coordinates
         adjacency, rows, shares = self._adjacency, own, self._shares
         if self.n_scattered < len(own):
-            nodes = np.sort(np.random.default_rng(0).choice(len(own), self.n_scattered, False))
+            nodes = some_rows(len(own), self.n_scattered)
             adjacency, rows = backend.sparse(self.graph[nodes]), backend.take_rows(own, nodes)
             shares = backend.asarray(reciprocal(self.degrees[nodes, None]) * len(own) / len(nodes))
         parts = rows, backend.multiply(adjacency, own), shares

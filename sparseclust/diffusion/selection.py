@@ -19,7 +19,7 @@ COLUMNS_PER_CLUSTER = 3  # of an embedding, that k-means gets
 
 _NEAR_BEST = 0.92  # share of the best score that a candidate needs to be merged
 _NEAR_FEATURES = 0.6  # the like for its gain on features
-_MAX_MERGED = 8
+_MAX_MERGED = 4
 _FREE_EDGES = 0.5  # of the gain on features
 _HETEROPHILY_PENALTY = 1.5  # on a grid, stripes predict edges as well as patches do
 

@@ -15,6 +15,7 @@ from sparseclust.diffusion.mean_field import (
 )
 from sparseclust.diffusion.memberships import Memberships
 from sparseclust.diffusion.selection import Candidate
+from sparseclust.features.matrix import some_rows
 
 STRUCTURES = {
     "clear": "The clusters are distinct, and come back when data are hidden.",
@@ -29,6 +30,7 @@ DRIVERS = {
     "neither": "Neither the graph nor the features support the result",
 }
 
+_SAMPLE_ROWS = 50_000
 _NO_SUPPORT = 0.02
 _CLEAR, _UNSTABLE = 0.9, 0.4  # in stability
 _FIRM = 0.93  # in mean confidence
@@ -77,8 +79,9 @@ def name_driver(support: Support) -> str:
 
 def count_levels(levels: Levels, embedding: np.ndarray) -> list[ClusterCount]:
     """Describe each level: the one with memberships first, and then the others by stability."""
-    nodes = slice(None, None, len(embedding) // 100_000 + 1)
-    rows = embedding[nodes] - embedding[nodes].mean(axis=0)
+    nodes = some_rows(len(embedding), _SAMPLE_ROWS)
+    rows = embedding[nodes]
+    rows -= rows.mean(axis=0)
     total = float(np.square(rows).sum(dtype=np.float64)) or 1.0
     is_firm = levels.memberships[nodes].max(axis=1).mean() > _FIRM
     counts = []

@@ -31,13 +31,13 @@ class View(NamedTuple):
     is_heterophilous: bool = False  # whether it keeps directions that change sign across edges
 
 
-_SCALES = (0, 0.5, 1, 2, 4, 8, 16)
+_SCALES = (0, 1, 2, 4, 8, 16)
 CORRELATED = View("correlated features", _SCALES, whitening=1)
 VIEWS = (
     View("features", _SCALES),
     CORRELATED,
-    View("graph", (1, 4, 16), uses_features=False),
-    View("contrasting features", (0.5, 1, 2, 4), whitening=0.5, is_heterophilous=True),
+    View("graph", (2, 8), uses_features=False),
+    View("contrasting features", (1, 3), whitening=0.5, is_heterophilous=True),
     View("contrasting graph", (1, 4), uses_features=False, is_heterophilous=True),
 )
 

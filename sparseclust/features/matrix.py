@@ -42,3 +42,10 @@ def to_dense(matrix: Matrix, dtype: DTypeLike) -> np.ndarray:
     """Convert to a dense array, without a copy if it is one of this type already."""
     matrix = matrix.astype(dtype, copy=False)
     return matrix.toarray() if isinstance(matrix, csr_array) else matrix
+
+
+def some_rows(n_rows: int, count: int) -> np.ndarray:
+    """Draw up to `count` rows. Evenly spaced ones would see one of two slides that alternate."""
+    if n_rows <= count:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))

@@ -20,7 +20,6 @@ from sparseclust.features.streaming import (
 
 MAX_WIDTH = 192
 _LEADING_WIDTH = 64
-_N_ITER = 2
 _N_FILLS = 4  # each carries features one hop further into a region that lacks them
 
 
@@ -65,7 +64,12 @@ class Preprocessor:
 
     @classmethod
     def fit(
-        cls, backend: Backend, features: Features, rng: np.random.Generator, width: int = MAX_WIDTH
+        cls,
+        backend: Backend,
+        features: Features,
+        rng: np.random.Generator,
+        width: int = MAX_WIDTH,
+        n_iter: int = 2,
     ) -> tuple["Preprocessor", Attributes]:
         """Fit to features; also return them transformed, with at most `width` coordinates."""
         kind, known, mean_count = kind_of(features), known_shares(features), None
@@ -74,7 +78,7 @@ class Preprocessor:
             lengths, n_entries = row_totals(features), sum(scan_entries(features, len))
             mean_count = float(lengths.clip(min=0).sum() / max(n_entries, 1)) or 1.0
             known = known * (lengths > 0)  # a text without words is a missing text
-        reduction, rows = Reduction.fit(backend, features, width, rng, _N_ITER, kind)
+        reduction, rows = Reduction.fit(backend, features, width, rng, n_iter, kind)
         center = backend.cross(backend.asarray(known[:, None]), rows)[0] / max(known.sum(), 1e-9)
         n_leading = len(center) if reduction.axes is None else min(len(center), _LEADING_WIDTH)
         fitted = cls(reduction, center, n_leading, mean_count)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, issparse, vstack
 
 from sparseclust.backends import Array, Backend
 from sparseclust.backends.streamed import Step, StreamedRows
-from sparseclust.features.matrix import find_unit, remove_unit, to_dense, with_values
+from sparseclust.features.matrix import find_unit, remove_unit, some_rows, to_dense, with_values
 from sparseclust.graph.normalization import row_sums
 from sparseclust.validation import Matrix, check_finite, check_matrix, check_shape, float_type
 
@@ -185,10 +185,10 @@ def select_cells(features: Features, nodes: np.ndarray, columns: np.ndarray) -> 
 
 
 def sample_rows(features: DenseFeatures, columns: np.ndarray) -> np.ndarray:
-    """Fetch some columns of evenly spaced rows: of all rows, up to a few million cells."""
+    """Fetch some columns of random rows: of all rows, up to a few million cells."""
     n_rows = features.shape[0]
     size = np.clip(4 * _FETCH_CELLS // features.shape[1], 1000, _SAMPLE_ROWS)
-    return in_memory(select_cells(features, np.arange(0, n_rows, -(-n_rows // size)), columns))
+    return in_memory(select_cells(features, some_rows(n_rows, size), columns))
 
 
 def sparse_if_small(features: Features) -> Features:

@@ -126,13 +126,6 @@ def map_parts(function: Callable[[Any], _Found], parts: Sequence[Any], n_rows: i
     return threads.run(function, parts, n_threads)
 
 
-def some_rows(n_rows: int, count: int) -> np.ndarray | slice:
-    """Draw up to `count` rows. Evenly spaced ones would see one of two slides that alternate."""
-    if n_rows <= count:
-        return slice(None)
-    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
-
-
 def blank_if_absent(rows: np.ndarray) -> pa.Array:
     """Convert rows for Arrow's `take`, so that -1 gives a blank cell."""
     return pa.array(rows, mask=rows < 0)

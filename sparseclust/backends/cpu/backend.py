@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,9 @@ class CpuBackend(Backend):
     @property
     def training(self) -> CpuTraining:
         return CpuTraining(self)
+
+    def run_together(self, *tasks: Callable[[], Any]) -> list[Any]:
+        return threads.run(call, tasks, self.n_threads)
 
     def to_host(self, array: np.ndarray) -> np.ndarray:
         return np.asarray(array)

@@ -17,7 +17,7 @@ from distributed import Future
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
-from sparseclust.backends.base import Array, Moves, Rescaled, Sparse
+from sparseclust.backends.base import Array, Backend, Moves, Rescaled, Sparse
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.backends.dask.chunks import chunk_by_rows, map_chunks
 from sparseclust.backends.dask.shards import Sharded, Striped, map_shards, stripes_of
@@ -57,6 +57,8 @@ class DaskBackend(CpuBackend):
     def __reduce__(self) -> tuple[Any, ...]:
         """Arrive on a worker as a CPU backend, for mapped functions that refer to this one."""
         return CpuBackend, (self.dtype, 1)
+
+    run_together = Backend.run_together  # the client belongs to the calling thread
 
     def activate(self) -> AbstractContextManager[None]:
         return self._workers.session()
