@@ -152,8 +152,8 @@ class Analysis:
         # On a map, patches are communities by construction.
         if not self.graph.nnz or (settings.basis == "coordinates" and has_features):
             return False
-        edges = Modularity.of(self.graph)
-        closure = edges.closure(self.rng)
+        edges = self._edges = Modularity.of(self.graph)
+        closure = self._closure = edges.closure(self.rng)
         # With few triangles, clusters are few enough for a view to hold. The Leiden algorithm is
         # slowest just there, since its contracted graphs keep nearly every edge.
         is_costly = self.graph.nnz > MANY_EDGES and 0.5 < closure < _FEW_TRIANGLES
@@ -183,8 +183,9 @@ class Analysis:
         # A few clusters more or less, among many, are a matter of resolution.
         if abs((settings.n_clusters or count) - count) > count // 50:
             return False
-        if self.features is None:  # the views cannot hold so many clusters as a large gain takes
-            return best.stability > CLEAR or best.gain > np.log(_N_PROBED) / 2
+        if self.features is None:
+            holds_many = best.gain > np.log(_N_PROBED) / 2  # more clusters than the views can
+            return best.stability > CLEAR or holds_many or self._is_explained(best)
         # So many communities explain one direction fewer; any more are structure within them.
         problem = self.search.holdouts[0].problem
         if best.stability <= CLEAR or views.count_correlated(problem, margin=1.2) > count:
@@ -192,6 +193,12 @@ class Analysis:
         self.search.try_view(views.VIEWS[0]._replace(scales=(0,)))
         self._tried = self.search.ranked
         return self._communities_win(best, own, self._rival_gains(best))
+
+    def _is_explained(self, rung: Rung) -> bool:
+        """Tell whether stable clusters account for the triangles of the graph."""
+        return rung.stability > STABLE and self._edges.explains(
+            rung.labels, self._closure, self.rng
+        )
 
     def _search_views(self, tried: Sequence[views.View]) -> Rung:
         """Embed the nodes, cut the embedding, and compare that with any communities."""
@@ -223,7 +230,8 @@ class Analysis:
         else:
             # A block model gains a little more than an assortative one from the same clusters. But
             # inference cannot leave an unstable optimum of modularity, as it can a view's cut.
-            self.edges_lead = best.gain > (0.6 if best.stability > STABLE else 1.2) * found.gain
+            needed = np.interp(best.stability, [STABLE - 0.1, STABLE], [1.2, 0.6])
+            self.edges_lead = bool(best.gain > needed * found.gain)
         return found
 
     def _cut_embedding(self, features_count: bool) -> Rung:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparseclust.backends import threads
-from sparseclust.diffusion.hierarchy import CLEAR, RATIO, STABLE, EdgeGraph, Rung, Scan, stability
+from sparseclust.diffusion.hierarchy import CLEAR, RATIO, EdgeGraph, Rung, Scan, stability
 from sparseclust.diffusion.holdout import EdgeSplit
 from sparseclust.graph.modularity import Coarsening, Modularity
 
@@ -71,15 +71,14 @@ def find_communities(
     ladder = _Ladder(edges, splits, n_threads, rng)
     is_costly = edges.links.nnz > MANY_EDGES  # so start higher, and leave a plateau sooner
     least = np.clip(closure / 4, 1, _MAX_LEAST_START) if is_costly else 1
-    sure = STABLE if is_costly else CLEAR
     rungs = [ladder(max(closure / _CLOSURE_PER_RESOLUTION, float(least)))]
     while len(rungs) < 2 or _is_rising(rungs, 0.03 * max(rungs[-1].gain, 1) if is_costly else 0.01):
-        if rungs[-1].stability > sure and edges.explains(rungs[-1].labels, closure, rng):
+        if rungs[-1].stability > CLEAR and edges.explains(rungs[-1].labels, closure, rng):
             break
         rungs.append(ladder(ladder.next_resolution(rungs[-1])))
     for _ in range(_MAX_DESCENT):
         enough = max(map(_worth, rungs[1:]), default=0) * (1.02 if is_costly else 0.95)
-        if _worth(rungs[0]) <= enough or rungs[0].stability > CLEAR or len(rungs) == 1:
+        if _worth(rungs[0]) <= enough or rungs[0].stability > CLEAR:
             break
         rungs.insert(0, ladder(rungs[0].resolution / RATIO))
     nodes = np.arange(len(edges.volumes), dtype=np.int32)

@@ -91,7 +91,9 @@ class Cutter:
         if rival is not None:
             cuts = [rival.labels[one.rows].clip(min=0) for one in self._search.holdouts]
             results.append(judge(rival, cuts, 1))
-        return max(results, key=lambda result: result[:2])[2]
+        # A low entropy must not pay for much of the gain.
+        enough = 0.9 * max(rung.gain for *_, rung in results)
+        return max(results, key=lambda one: (one[0], one[2].gain >= enough, one[1]))[2]
 
     def _pays(self, finer: Rung, coarser: Rung) -> bool:
         """Tell whether splits are stable and gain by a margin, or gain as the other borders do."""

@@ -26,7 +26,7 @@ from sparseclust.graph.modularity import Modularity, kernel_arrays
 
 STEP = 0.8  # a full step would make bipartite pieces swing
 
-_CALIBRATION_ROWS, _CALIBRATION_CELLS = 2048, 1 << 20
+_CALIBRATION_ROWS, _CALIBRATION_CELLS = 2048, 1 << 18
 _N_FOLDS = 3
 _FEW_CLUSTERS = 48  # up to so many, dense messages are quicker than lists
 _MAX_INVERSE_TEMPERATURE = 2.0
@@ -222,7 +222,7 @@ def feature_gain(likelihood: FeatureLikelihood, labels: np.ndarray) -> float:
     The nodes are in random order. Each third is predicted from the other two.
     """
     n_nodes, k = len(labels), int(labels.max()) + 1
-    n_judged = min(max(_CALIBRATION_CELLS // 4 // k, 512), n_nodes)
+    n_judged = min(max(_CALIBRATION_CELLS // k, 512), n_nodes)
     spans = [slice(*ends) for ends in threads.split(n_judged, _N_FOLDS)]
     folds = np.arange(n_nodes) % _N_FOLDS
     for fold, span in enumerate(spans):

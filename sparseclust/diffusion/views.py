@@ -36,7 +36,7 @@ CORRELATED = View("correlated features", _SCALES, whitening=1)
 VIEWS = (
     View("features", _SCALES),
     CORRELATED,
-    View("graph", (2, 8), uses_features=False),
+    View("graph", (1, 4, 16), uses_features=False),
     View("contrasting features", (1, 3), whitening=0.5, is_heterophilous=True),
     View("contrasting graph", (1, 4), uses_features=False, is_heterophilous=True),
 )

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
+from sparseclust.backends.kernels import structure
+from sparseclust.backends.kernels.jit import read_only
 from sparseclust.features.streaming import DenseFeatures, Features, scan_entries
 from sparseclust.graph.normalization import reciprocal
 from sparseclust.validation import Matrix, stored_values
@@ -33,13 +35,9 @@ class ColumnTotals(NamedTuple):
             return cls(*features.total(_dense_totals))
         if not isinstance(features, csr_array):
             return cls(*_dense_totals(features))
-        columns, width = features.indices, features.shape[1]
-        sizes = np.fmax(np.abs(features.data), 0)
-        return cls(
-            np.bincount(columns if sizes.all() else columns[sizes > 0], minlength=width),
-            np.bincount(columns[features.data < 0], minlength=width),
-            np.bincount(columns, sizes, width),
-        )
+        totals = np.zeros((features.shape[1], 3))
+        structure.column_totals(read_only(features.indices), read_only(features.data), totals)
+        return cls(*totals.T)
 
     @property
     def typical(self) -> np.ndarray:

@@ -86,18 +86,17 @@ class Modularity:
 
     def contract(self, labels: np.ndarray, n_clusters: int = 0) -> "Modularity":
         """Make a node of each cluster, and of each unused label below `n_clusters`."""
-        n_clusters = max(int(labels.max()) + 1, n_clusters)
-        bounds = np.arange(len(labels) + 1, dtype=np.int32)
-        shape = len(labels), n_clusters
-        members = csr_array((np.ones(len(labels), bool), labels, bounds), shape).tocsc()
+        volumes = np.bincount(labels, self.volumes, n_clusters)  # which also refuses -1
+        n_clusters = len(volumes)
         room = min(self.links.nnz, n_clusters**2)
         out = np.empty(n_clusters + 1, np.int64), np.empty(room, np.int32), np.empty(room, "f4")
-        groups = read_only(labels), members.indices, members.indptr
-        kernels.contract(self.arrays, *groups, _table(n_clusters), out)
+        kernels.contract(
+            self.arrays, read_only(labels.astype(np.int32, copy=False)), _table(n_clusters), out
+        )
         indptr, indices, weights = out
         parts = weights[: indptr[-1]], indices[: indptr[-1]], indptr.astype(np.int32)
         links = csr_array(parts, (n_clusters, n_clusters))
-        return Modularity(links, np.bincount(labels, self.volumes, n_clusters))
+        return Modularity(links, volumes)
 
     def closure(self, rng: np.random.Generator) -> float:
         """Estimate ``trace(P^3)`` for the random walk ``P``, from the triangles at a sample.

@@ -134,18 +134,25 @@ def _prefetch_members(graph: Graph, labels: np.ndarray, members: np.ndarray, pla
         simd.prefetch(labels, indices[entry], cell)
 
 
+@inlined
+def _sort_by_label(labels: np.ndarray, bounds: np.ndarray, members: np.ndarray) -> None:
+    """List the nodes of label ``c`` from ``bounds[c]`` on, by a counting sort into zeros."""
+    for label in labels:
+        bounds[label] += 1
+    for label in range(1, len(bounds)):
+        bounds[label] += bounds[label - 1]
+    for node in range(len(labels) - 1, -1, -1):
+        bounds[labels[node]] -= 1
+        members[bounds[labels[node]]] = node
+
+
 @kernel
-def contract(
-    graph: Graph,
-    labels: np.ndarray,
-    members: np.ndarray,
-    bounds: np.ndarray,
-    table: np.ndarray,
-    out: Graph,
-) -> None:
-    """Write to `out` the graph between clusters; `members` lists their nodes within `bounds`."""
+def contract(graph: Graph, labels: np.ndarray, table: np.ndarray, out: Graph) -> None:
+    """Write to `out` the graph between clusters, of which each has a row in `table`."""
     indptr, indices, weights = out
-    n_clusters = len(bounds) - 1
+    n_clusters = len(table)
+    members, bounds = np.empty(len(labels), np.int32), np.zeros(n_clusters + 1, np.int32)
+    _sort_by_label(labels, bounds, members)
     found = np.empty(n_clusters + 1, np.int32)
     n_entries = indptr[0] = 0
     for cluster in range(n_clusters):

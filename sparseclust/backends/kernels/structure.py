@@ -53,3 +53,14 @@ def scale_entries(
     for row in range(len(left)):
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             out[entry] = left[row] * data[entry] * right[np.uint64(indices[entry])]
+
+
+@kernel
+def column_totals(indices: np.ndarray, data: np.ndarray, totals: np.ndarray) -> None:
+    """Add up each column's non-zeros, its negatives and its absolute values, leaving out NaN."""
+    for entry in range(len(data)):
+        column, size = np.uint32(indices[entry]), abs(data[entry])
+        if size > 0:
+            totals[column, 0] += 1
+            totals[column, 1] += data[entry] < 0
+            totals[column, 2] += size
