@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from itertools import pairwise
@@ -71,6 +72,7 @@ class _Shared:
         self.blas_limit.enter_context(blas.limit(limits=1))
 
 
+_stages: ContextVar[Sequence[object]] = ContextVar("stages")  # of which this thread runs one
 _shared = _Shared()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.reset)
@@ -83,7 +85,7 @@ def default_count() -> int:
 
 def run(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -> list[Result]:
     """Apply a function to each task on up to `n_threads` threads, and keep the order."""
-    n_helpers = min(n_threads, len(tasks)) - 1
+    n_helpers = min(n_threads - max(len(_stages.get(())) - 1, 0), len(tasks)) - 1
     if n_helpers < 1:
         return [function(task) for task in tasks]
     waiting = deque(enumerate(tasks))
@@ -106,6 +108,21 @@ def run(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: in
             if not helper.cancel():
                 helper.result()
     return results
+
+
+def run_stages(stages: Sequence[Callable[[], Result]], n_threads: int) -> list[Result]:
+    """Call functions that use `run` themselves. Each leaves the others a thread while they last."""
+    unfinished = list(stages)
+
+    def run_stage(stage: Callable[[], Result]) -> Result:
+        token = _stages.set(unfinished)
+        try:
+            return stage()
+        finally:
+            unfinished.remove(stage)
+            _stages.reset(token)
+
+    return run(run_stage, stages, n_threads)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from sparseclust.graph.modularity import SPECK, Modularity, compact
+from sparseclust.graph.modularity import SPECK, Coarsening, Modularity, compact
 
 MAX_LEVELS = 5
 RATIO = 2**0.5  # between two resolutions that are tried
@@ -161,7 +161,7 @@ def _finer_levels(
     if finest <= resolution:
         return []
     inner, sizes = graph.objective.within(labels), np.bincount(graph.pieces)
-    parts = _without_specks(inner, inner.maximize(finest, rng), labels, sizes)
+    parts = _without_specks(inner, Coarsening(inner).maximize(finest, rng), labels, sizes)
     halfway = min((resolution * finest) ** 0.5, 2.5 * resolution)
     middle = _without_specks(
         inner, inner.contract(parts).maximize(halfway, rng)[parts], labels, sizes

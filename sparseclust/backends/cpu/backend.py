@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ class CpuBackend(Backend):
         return CpuTraining(self)
 
     def run_together(self, *tasks: Callable[[], Any]) -> list[Any]:
-        return threads.run(call, tasks, self.n_threads)
+        return threads.run_stages(tasks, self.n_threads)
 
     def to_host(self, array: np.ndarray) -> np.ndarray:
         return np.asarray(array)
