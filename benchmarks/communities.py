@@ -6,10 +6,10 @@ import networkit
 import numpy as np
 from diffusion_graphs import get_graph, run_leiden, to_igraph
 from measure import print_header, print_row, run_tables, scores, timed
-from scipy.sparse import triu
+from scipy.sparse import csr_array, triu
 
 from sparseclust import DiffusionClustering
-from sparseclust.datasets import make_planted_graph
+from sparseclust.datasets import LabelledGraph, make_planted_graph
 from sparseclust.metrics import ari, nmi
 from sparseclust.validation import check_adjacency
 
@@ -60,8 +60,27 @@ def planted_graphs(*designs):
         yield f"{n_clusters:,} planted at homophily {homophily}", graph
 
 
+def tiled_graph(name, n_nodes=320_000, mixing=0.05):
+    """Repeat a real graph, lead a share of the edges into another copy, and shuffle the nodes."""
+    graph, rng = get_graph(name), np.random.default_rng(0)
+    edges, size = triu(check_adjacency(graph.adjacency), 1).tocoo(), len(graph.labels)
+    n_copies = -(-n_nodes // size)
+    own = np.repeat(np.arange(n_copies), edges.nnz)
+    other = np.where(rng.random(len(own)) < mixing, rng.integers(n_copies, size=len(own)), own)
+    places = rng.permutation(n_copies * size).reshape(n_copies, size)
+    ends = places[own, np.tile(edges.row, n_copies)], places[other, np.tile(edges.col, n_copies)]
+    labels = np.empty(places.size, int)
+    labels[places] = np.where(graph.labels < 0, -1, graph.labels + size * np.c_[:n_copies])
+    adjacency = csr_array((np.ones(len(own), np.float32), ends), (places.size,) * 2)
+    return LabelledGraph(adjacency, None, labels)
+
+
 def real(seeds):
     compare(((name, get_graph(name)) for name in REAL), seeds)
+
+
+def tiled(seeds):
+    compare(((f"Copies of {name}", tiled_graph(name)) for name in REAL), seeds)
 
 
 def planted(seeds):
@@ -74,4 +93,4 @@ def largest(seeds):
 
 
 if __name__ == "__main__":
-    run_tables(__doc__, real, planted, largest)
+    run_tables(__doc__, real, tiled, planted, largest)

@@ -123,6 +123,13 @@ def print_machine():
     print(f"{platform.machine()}, {default_count()} threads, BLAS kernels: {', '.join(kernels)}")
 
 
+def compile_default():
+    """Load the default method's kernels: those of the views, and those for many communities."""
+    for n_clusters, homophily in (4, 0.3), (100, 0.8):
+        A, X, _ = datasets.make_planted_graph(6000, n_clusters, homophily=homophily, random_state=0)
+        sparseclust.DiffusionClustering().fit(X, adjacency=A)
+
+
 def run_tables(description, *tables):
     """Print those tables of the default method that the command line names, after compiling."""
     by_name = {table.__name__: table for table in tables}
@@ -134,7 +141,6 @@ def run_tables(description, *tables):
         parser.error(f"unknown tables: {', '.join(unknown)}")
     warnings.simplefilter("ignore", UserWarning)
     print_machine()
-    adjacency, features, _ = datasets.make_planted_graph(3000, homophily=0.3, random_state=0)
-    sparseclust.DiffusionClustering().fit(features, adjacency=adjacency)
+    compile_default()
     for name in options.tables or by_name:
         by_name[name](range(options.seeds))

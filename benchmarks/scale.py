@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from measure import (
+    compile_default,
     copy_speed,
     in_new_process,
     median_time,
@@ -73,6 +74,8 @@ def warm_model(name, n_clusters, **parameters):
     estimator = partial(getattr(sparseclust, name), random_state=0, **parameters)
     A, X, _ = make_planted_graph(70_000 if "backend" in parameters else 2000, random_state=0)
     estimator(4).fit(X, adjacency=A)
+    if name == "DiffusionClustering":
+        compile_default()
     return estimator(n_clusters)
 
 

@@ -60,5 +60,6 @@ def estimate_reliability(stability: float, predicts: bool) -> float:
     >>> [round(estimate_reliability(stability, True), 2) for stability in (0.05, 0.5, 0.9)]
     [0.0, 0.7, 0.99]
     """
-    beyond_chance = max(stability - _SHARED, 0) / (1 - _SHARED)
+    shared = _SHARED if predicts else 2 * _SHARED
+    beyond_chance = max(stability - shared, 0) / (1 - shared)
     return (1 - (1 - beyond_chance) ** 2) * (1 if predicts else 0.5)
