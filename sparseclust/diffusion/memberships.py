@@ -113,7 +113,9 @@ class Memberships:
         self.clusters[nodes] = np.take_along_axis(self.clusters[nodes], order, axis=1)
         shares = np.take_along_axis(shares, order, axis=1)
         is_lost = shares[:, 0] == 0
-        self.clusters[nodes[is_lost], 0], shares[is_lost, 0] = refuge, 1 / self.n_clusters
+        shares[~is_lost] /= shares[~is_lost].sum(axis=1, keepdims=True)
+        self.clusters[nodes[is_lost], 0] = refuge
+        shares[is_lost, 0] = min(1.01 / np.count_nonzero(~is_dropped), 1)  # just above chance
         self.shares[nodes] = shares
 
     def stack(self, below: "Memberships") -> "Memberships":
