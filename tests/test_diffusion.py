@@ -1,6 +1,7 @@
 """DiffusionClustering, as a user meets it."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -89,6 +90,31 @@ def test_very_uneven_clusters(proportions):
         2000, len(proportions), proportions=proportions, separation=4
     )
     assert accuracy(classes, fit(graph, features, len(proportions)).labels_) > 0.98
+
+
+@pytest.mark.parametrize("seed", range(1, 8))
+def test_given_count_keeps_a_large_cluster_whole_on_any_seed(seed):
+    graph, features, classes = planted(2000, 5, proportions=[70, 15, 8, 5, 2], separation=4)
+    model = DiffusionClustering(5, random_state=seed).fit(features, adjacency=graph)
+    assert accuracy(classes, model.labels_) > 0.98
+
+
+def test_many_overlapping_clusters_are_all_found():
+    graph, features, classes = planted(120_000, 30, degree=18, homophily=0.4)
+    model = fit(graph, features)
+    assert model.n_clusters_ == 30
+    assert accuracy(classes, model.labels_) > 0.97
+
+
+def test_thousands_of_clusters_need_no_table_of_their_pairs():
+    graph = sparse.kron(sparse.eye_array(6000), 1 - np.eye(5), format="csr")
+    fit(graph[:500, :500], None)  # compiles
+    tracemalloc.start()
+    try:
+        assert fit(graph, None).n_clusters_ == 6000
+        assert tracemalloc.get_traced_memory()[1] < 4 * 6000**2 / 2
+    finally:
+        tracemalloc.stop()
 
 
 def test_weak_graph_parts_clusters_that_strong_features_confuse(rng):

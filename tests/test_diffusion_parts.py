@@ -19,10 +19,10 @@ from sparseclust.diffusion import mean_field
 from sparseclust.diffusion.hierarchy import stability
 from sparseclust.diffusion.holdout import EdgeSplit, assortative_gain, block_gain
 from sparseclust.diffusion.levels import match_numbers
-from sparseclust.diffusion.likelihoods import NaiveBayes, block_affinities
+from sparseclust.diffusion.likelihoods import LinearDiscriminants, NaiveBayes, block_affinities
 from sparseclust.diffusion.memberships import Memberships
 from sparseclust.diffusion.problem import Problem
-from sparseclust.graph.modularity import Modularity
+from sparseclust.graph.modularity import Coarsening, Modularity
 from sparseclust.graph.normalization import without_loops
 
 HOST = CpuBackend()
@@ -75,6 +75,33 @@ def test_modularity_is_that_of_igraph_and_as_high(rng, resolution):
     assert value > peer.modularity(theirs, resolution=resolution) - 0.01
 
 
+def test_shared_groups_serve_rising_and_falling_resolutions(rng):
+    graph = make_planted_graph(3000, 60, degree=6, homophily=0.7, random_state=0).adjacency
+    objective = Modularity.of(graph)
+    shared = Coarsening(objective)
+    for resolution in (1, 4, 60, 2):
+        afresh = objective.value(objective.maximize(resolution, rng), resolution)
+        assert objective.value(shared.maximize(resolution, rng), resolution) > afresh - 0.02
+
+
+def test_kernels_that_prefetch_contract_as_a_product_does(rng):
+    graph, _, classes = make_planted_graph(70_000, 700, degree=4, n_features=1, random_state=0)
+    members = Memberships.of_labels(classes, 700).matrix
+    expected = dense(members.T @ graph @ members) * (1 - np.eye(700))
+    assert_array_equal(dense(Modularity.of(graph).contract(classes).links), expected)
+
+
+@pytest.mark.parametrize("n_clusters", [12, 3000])
+def test_planted_clusters_explain_the_triangles_and_merged_ones_do_not(rng, n_clusters):
+    graph, _, classes = make_planted_graph(
+        60 * n_clusters, n_clusters, homophily=0.8, n_features=1, random_state=0
+    )
+    edges = Modularity.of(graph)
+    closure = edges.closure(rng)
+    assert edges.explains(classes, closure, rng)
+    assert not edges.explains(classes // 3, closure, rng)
+
+
 def test_contraction_sums_the_links_between_clusters(rng):
     graph, labels = without_loops(random_graph(80, rng)), rng.integers(9, size=80, dtype=np.int32)
     expected = np.eye(9)[labels].T @ dense(graph) @ np.eye(9)[labels]
@@ -119,6 +146,40 @@ def test_neighbours_are_heard_as_by_the_dense_formula(rng, has_features):
     expected = softmax(np.log(own if has_features else priors) + odds, axis=1)
     assert_allclose(found[found > 0], expected[found > 0], atol=1e-3)
     assert (found > 0).mean() > 0.5
+
+
+@pytest.mark.parametrize("n_clusters", [20, 70], ids=["dense", "listed"])
+def test_clusters_that_a_node_does_not_keep_share_its_remainder(rng, n_clusters):
+    graph, priors = without_loops(random_graph(60, rng, 0.1)), np.full(n_clusters, 1 / n_clusters)
+    own, told = (
+        Memberships.of_matrix(csr_array(shares), 8)
+        for shares in rng.dirichlet(np.full(n_clusters, 0.5), (2, 60))
+    )
+    affinities = rng.normal(size=(n_clusters,) * 2) * (rng.random((n_clusters,) * 2) < 0.05)
+    parts = graph, told, csr_array(affinities), np.ones(60), own
+    found = mean_field.hear_neighbors(HOST, *parts, np.log(priors))
+    rest = (1 - own.shares.sum(axis=1, keepdims=True)) / (n_clusters - 8)
+    before = np.where(own.dense > 0, own.dense, rest)
+    expected = softmax(np.log(before) + graph @ told.dense @ affinities, axis=1)
+    assert_allclose(found.shares, -np.sort(-expected)[:, :8], atol=1e-4)
+    assert_allclose(found.shares, np.take_along_axis(expected, found.clusters, 1), atol=1e-4)
+
+
+def test_nodes_of_dropped_clusters_go_to_their_next_likeliest():
+    shares = [[0.6, 0.1, 0.3, 0], [1, 0, 0, 0], [0.2, 0.8, 0, 0]]
+    memberships = Memberships.of_matrix(csr_array(shares))
+    memberships.drop(np.arange(4) == 0, refuge=3)
+    assert memberships.labels.tolist() == [2, 3, 1]
+    expected = [[0, 0.75, 0.25], [1.01 / 3, 0, 0], [0, 0, 0.8]]
+    assert_allclose(dense(memberships.columns(np.array([3, 2, 1]))), expected, atol=1e-6)
+
+
+def test_feature_gain_is_the_entropy_of_told_labels_and_nothing_for_others(rng):
+    labels = rng.integers(4, size=3000)
+    points = (rng.normal(size=(3000, 30)) + 9 * np.eye(4, 30)[labels]).astype(np.float32)
+    likelihood = LinearDiscriminants(HOST, points, np.ones(3000))
+    assert mean_field.feature_gain(likelihood, labels) == pytest.approx(np.log(4), abs=0.01)
+    assert abs(mean_field.feature_gain(likelihood, rng.permutation(labels))) < 0.003
 
 
 def test_affinities_are_log_ratios_of_links_to_chance(rng):
