@@ -15,7 +15,7 @@ from sklearn.metrics.cluster import contingency_matrix
 from sparseclust.backends import open_backend
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.datasets import make_planted_graph
-from sparseclust.diffusion import mean_field
+from sparseclust.diffusion import mean_field, temperature
 from sparseclust.diffusion.hierarchy import stability
 from sparseclust.diffusion.holdout import EdgeSplit, assortative_gain, block_gain
 from sparseclust.diffusion.levels import match_numbers
@@ -178,8 +178,8 @@ def test_feature_gain_is_the_entropy_of_told_labels_and_nothing_for_others(rng):
     labels = rng.integers(4, size=3000)
     points = (rng.normal(size=(3000, 30)) + 9 * np.eye(4, 30)[labels]).astype(np.float32)
     likelihood = LinearDiscriminants(HOST, points, np.ones(3000))
-    assert mean_field.feature_gain(likelihood, labels) == pytest.approx(np.log(4), abs=0.01)
-    assert abs(mean_field.feature_gain(likelihood, rng.permutation(labels))) < 0.003
+    assert temperature.feature_gain(likelihood, labels) == pytest.approx(np.log(4), abs=0.01)
+    assert abs(temperature.feature_gain(likelihood, rng.permutation(labels))) < 0.003
 
 
 def test_affinities_are_log_ratios_of_links_to_chance(rng):
@@ -208,7 +208,7 @@ def test_calibration_is_logistic_regression(rng):
         return -(targets * log_softmax(log_priors[:, None] + inverse * odds, axis=0)).sum()
 
     best = minimize_scalar(loss, bounds=(0, 2)).x
-    assert mean_field.fit_temperature(odds, targets, log_priors) == pytest.approx(best, abs=1e-3)
+    assert temperature.fit_temperature(odds, targets, log_priors) == pytest.approx(best, abs=1e-3)
 
 
 @pytest.mark.parametrize("shift", [0, 1], ids=["alike", "unlike"])

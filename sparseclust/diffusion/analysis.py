@@ -140,6 +140,14 @@ class Analysis:
         axes = preprocessor.reduction.axes
         return principal_components(rows if axes is None else rows @ axes[1:])
 
+    @cached_property
+    def _edges(self) -> Modularity:
+        return Modularity.of(self.graph)
+
+    @cached_property
+    def _closure(self) -> float:
+        return self._edges.closure(self.rng)
+
     def _beside(self, task: Callable[[], Result], ahead: Callable[[], object]) -> Result:
         """Do a task, and meanwhile work `ahead` if the input is too small for kernels to share."""
         if self.graph.nnz > MANY_EDGES or self.graph.shape[0] > _MANY_NODES:
@@ -152,15 +160,14 @@ class Analysis:
         # On a map, patches are communities by construction.
         if not self.graph.nnz or (settings.basis == "coordinates" and has_features):
             return False
-        edges = self._edges = Modularity.of(self.graph)
-        closure = self._closure = edges.closure(self.rng)
+        edges, closure = self._edges, self._closure
         # With few triangles, clusters are few enough for a view to hold. The Leiden algorithm is
         # slowest just there, since its contracted graphs keep nearly every edge.
         is_costly = self.graph.nnz > MANY_EDGES and 0.5 < closure < _FEW_TRIANGLES
         if is_costly and has_features and (settings.n_clusters or 0) <= views.WIDTH:
             best = self._search_views([views.LARGE_CORRELATED])
             is_linked = self.search.ranked[0].edge_gain > 10 * NO_GAIN
-            return is_linked and edges.explains(best.labels, closure, self.rng)
+            return is_linked and self._explains(best)
         given = edges, self._splits, closure, self.backend.n_threads, self.rng
         self.communities = self._beside(
             lambda: find_communities(*given), lambda: has_features and self.search
@@ -184,8 +191,9 @@ class Analysis:
         if abs((settings.n_clusters or count) - count) > count // 50:
             return False
         if self.features is None:
+            is_stable = best.stability > STABLE
             holds_many = best.gain > np.log(_N_PROBED) / 2  # more clusters than the views can
-            return best.stability > CLEAR or holds_many or self._is_explained(best)
+            return best.stability > CLEAR or holds_many or (is_stable and self._explains(best))
         # So many communities explain one direction fewer; any more are structure within them.
         problem = self.search.holdouts[0].problem
         if best.stability <= CLEAR or views.count_correlated(problem, margin=1.2) > count:
@@ -194,11 +202,9 @@ class Analysis:
         self._tried = self.search.ranked
         return self._communities_win(best, own, self._rival_gains(best))
 
-    def _is_explained(self, rung: Rung) -> bool:
-        """Tell whether stable clusters account for the triangles of the graph."""
-        return rung.stability > STABLE and self._edges.explains(
-            rung.labels, self._closure, self.rng
-        )
+    def _explains(self, rung: Rung) -> bool:
+        """Tell whether clusters account for the triangles of the graph."""
+        return self._edges.explains(rung.labels, self._closure, self.rng)
 
     def _search_views(self, tried: Sequence[views.View]) -> Rung:
         """Embed the nodes, cut the embedding, and compare that with any communities."""

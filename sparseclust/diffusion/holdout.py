@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from sparseclust.backends import Backend
 from sparseclust.diffusion.likelihoods import FeatureModels
-from sparseclust.diffusion.mean_field import feature_gain
 from sparseclust.diffusion.problem import Problem
+from sparseclust.diffusion.temperature import feature_gain
 from sparseclust.features.holdout import N_FOLDS, split_features
 from sparseclust.features.matrix import with_values
 from sparseclust.features.preprocessor import Preprocessor

@@ -147,7 +147,7 @@ class NaiveBayes(FeatureLikelihood):
 
     def fit(self, memberships: Memberships) -> tuple[LinearModel, Logits]:
         k, sums = memberships.n_clusters, self.sums(memberships).astype(np.float32, order="C")
-        model, (with_own, totals) = self.estimate(sums, np.empty(k)), self._smooth(sums)
+        model, (with_own, totals) = self.estimate(sums, memberships.sizes), self._smooth(sums)
         without = with_own - np.minimum(sums, self._own_counts)
         table = np.hstack([model.weights, np.log(np.maximum(without / with_own, _LEAST_LEFT))])
 

@@ -11,7 +11,6 @@ from sparseclust.backends import threads
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.backends.kernels import memberships as kernels
 from sparseclust.diffusion.likelihoods import (
-    FeatureLikelihood,
     FeatureModels,
     LinearModel,
     Logits,
@@ -22,14 +21,12 @@ from sparseclust.diffusion.likelihoods import (
     spans_of,
 )
 from sparseclust.diffusion.memberships import Memberships
+from sparseclust.diffusion.temperature import calibration_rows, weigh
 from sparseclust.graph.modularity import Modularity, kernel_arrays
 
 STEP = 0.8  # a full step would make bipartite pieces swing
 
-_CALIBRATION_ROWS, _CALIBRATION_CELLS = 2048, 1 << 18
-_N_FOLDS = 3
 _FEW_CLUSTERS = 48  # up to so many, dense messages are quicker than lists
-_MAX_INVERSE_TEMPERATURE = 2.0
 _MAX_OWN_SHARE = 0.5  # of a message; more would lose what comes from afar
 _TWINS = 0.3  # clusters that features confuse to within this of a coin toss lower that share
 _SETTLED = 2e-3  # share of the labels that still change in a step
@@ -99,7 +96,7 @@ class MeanField:
             affinities = block_affinities(self.graph, memberships)
             damping = damping_of(self.graph.volumes)
             odds = neighbor_logits(self.graph.links[rows], messages, affinities)
-            weight = _weigh(odds, damping, rows, memberships, log_priors)
+            weight = weigh(odds, damping, rows, memberships, log_priors)
             weight *= min(1 + self.lean, 1)
             affinities *= np.float32(weight)
             updated = hear_neighbors(
@@ -121,7 +118,7 @@ class MeanField:
         models, terms = {}, []
         for likelihood in likelihoods:
             model, logits = likelihood.fit(memberships)
-            weight = share * _weigh(logits(rows), likelihood.damping, rows, memberships, log_priors)
+            weight = share * weigh(logits(rows), likelihood.damping, rows, memberships, log_priors)
             models[isinstance(likelihood, NaiveBayes)] = LinearModel(*(weight * x for x in model))
             terms.append((logits, weight * likelihood.damping))
         posterior = feature_posterior(self.host, len(memberships.shares), log_priors, terms)
@@ -132,12 +129,6 @@ def log_shares(memberships: Memberships) -> np.ndarray:
     """Compute the logarithm of each cluster's share of the nodes."""
     sizes = memberships.sizes + 1e-6
     return np.log(sizes / sizes.sum())
-
-
-def calibration_rows(memberships: Memberships, sample: np.ndarray) -> np.ndarray:
-    """Choose the first nodes of a sample that have a cluster; fewer, the more clusters."""
-    rows = sample[memberships.shares[sample, 0] > 0]
-    return rows[: min(_CALIBRATION_ROWS, max(_CALIBRATION_CELLS // memberships.n_clusters, 64))]
 
 
 def feature_posterior(
@@ -216,80 +207,11 @@ def neighbor_logits(links: csr_array, messages: Memberships, affinities: csr_arr
     return sums.toarray() @ affinities
 
 
-def feature_gain(likelihood: FeatureLikelihood, labels: np.ndarray) -> float:
-    """Measure, in nats a node, how much better than by cluster sizes features predict labels.
-
-    The nodes are in random order. Each third is predicted from the other two.
-    """
-    n_nodes, k = len(labels), int(labels.max()) + 1
-    n_judged = min(max(_CALIBRATION_CELLS // k, 512), n_nodes)
-    spans = [slice(*ends) for ends in threads.split(n_judged, _N_FOLDS)]
-    folds = np.arange(n_nodes) % _N_FOLDS
-    for fold, span in enumerate(spans):
-        folds[span] = fold
-    cells = folds * k + labels
-    sums = likelihood.sums(Memberships.of_labels(cells, _N_FOLDS * k)).T.reshape(_N_FOLDS, k, -1)
-    sizes = np.bincount(cells, minlength=_N_FOLDS * k).reshape(_N_FOLDS, k)
-    odds = np.empty((k, n_judged), np.float32)  # with a row for each cluster, NumPy reduces fastest
-    for fold, span in enumerate(spans):
-        others = (sums[fold - 1] + sums[fold - 2]).T, sizes[fold - 1] + sizes[fold - 2]
-        odds[:, span] = likelihood.apply(likelihood.estimate(*others), span).T
-    damping, own = likelihood.damping[:n_judged], (labels[:n_judged], np.arange(n_judged))
-    odds *= (_unit(damping) * damping).astype(np.float32)
-    log_priors, targets = np.log(sizes.sum(axis=0) / n_nodes), np.zeros_like(odds)
-    targets[own] = 1
-    odds *= fit_temperature(odds, targets, log_priors)
-    odds += log_priors.astype(np.float32)[:, None]
-    chances = np.exp(np.maximum(odds - odds.max(axis=0), -50))
-    return float(np.mean(np.log(chances[own] / chances.sum(axis=0) + 1e-6) - log_priors[own[0]]))
-
-
-def fit_temperature(logits: np.ndarray, targets: np.ndarray, log_priors: np.ndarray) -> float:
-    """Fit `t` so that ``softmax(log_priors + t logits)`` predicts `targets`; both are (k, m).
-
-    This is logistic regression with one coefficient, by Newton's method.
-    """
-    logits = logits - logits.max(axis=0)
-    targets = targets / targets.sum(axis=0)
-    wanted, inverse = float(np.vdot(logits, targets)), 0.4
-    priors = np.exp(log_priors).astype(logits.dtype)[:, None]
-    for _ in range(6):
-        chances = priors * np.exp(np.maximum(inverse * logits, -50))
-        weighted = chances * logits / chances.sum(axis=0)
-        means = weighted.sum(axis=0)
-        curvature = max(float(np.vdot(weighted, logits) - means @ means), 0) + 1e-9
-        step = (wanted - float(means.sum())) / curvature
-        inverse, last = min(max(inverse + step, inverse / 2), 2 * inverse), inverse
-        if inverse >= _MAX_INVERSE_TEMPERATURE or abs(inverse - last) < 0.03 * last:
-            break
-    return min(inverse, _MAX_INVERSE_TEMPERATURE)
-
-
 def homogeneity(table: csr_array) -> float:
     """Compute ``I / H``: the share of the rows' entropy that the columns of a table take away."""
     joint = table / (table.sum() or 1)
     rows, columns, cells = (entr(x).sum() for x in (joint.sum(1), joint.sum(0), joint.data))
     return float(np.clip((rows + columns - cells) / max(rows, 1e-3), 0, 1))
-
-
-def _weigh(
-    logits: np.ndarray,
-    damping: np.ndarray,
-    rows: np.ndarray,
-    memberships: Memberships,
-    log_priors: np.ndarray,
-) -> float:
-    """Find the weight with which the damped logits of some `rows` predict their memberships."""
-    unit = _unit(damping[rows])
-    damped = np.multiply(logits.T, unit * damping[rows], dtype=np.float32, order="C")
-    targets = np.ascontiguousarray(memberships[rows].dense.T)
-    return unit * fit_temperature(damped, targets, log_priors)
-
-
-def _unit(damping: np.ndarray) -> float:
-    """Give the factor that undoes a typical node's damping, for a temperature near 1."""
-    heard = damping[damping > 0]
-    return float(np.sqrt(np.mean(heard**-2.0))) if len(heard) else 1.0
 
 
 def _own_share(table: csr_array) -> float:

@@ -9,12 +9,12 @@ from sparseclust.diffusion.likelihoods import damping_of
 from sparseclust.diffusion.mean_field import (
     MeanField,
     Posterior,
-    calibration_rows,
     hear_neighbors,
     homogeneity,
 )
 from sparseclust.diffusion.memberships import Memberships
 from sparseclust.diffusion.selection import Candidate
+from sparseclust.diffusion.temperature import calibration_rows
 from sparseclust.features.matrix import some_rows
 
 STRUCTURES = {

@@ -172,7 +172,7 @@ class Modularity:
 
 
 class Coarsening:
-    """Maximises the modularity of a large graph at several resolutions, sharing most of the work.
+    """Maximises the modularity of a graph at several resolutions, sharing most of the work.
 
     That is the first phase of local moving. As a rule its groups are too small to feel the
     resolution, so they are kept, and the Leiden algorithm runs on the graph between them.
@@ -186,7 +186,7 @@ class Coarsening:
         if resolution > self._most:
             self._groups = self._graph.move_nodes(resolution, rng)
             self._coarse = self._graph.contract(self._groups)
-            self._most = max(resolution, _UNFELT_PENALTY / self._coarse.chance)
+            self._most = max(resolution, _UNFELT_PENALTY / (self._coarse.chance or 1.0))
         labels = self._coarse.maximize(resolution, rng)[self._groups]
         return self._graph.move_nodes(resolution, rng, labels)
 
