@@ -13,7 +13,7 @@ from sparseclust.diffusion import views
 from sparseclust.diffusion.communities import MANY_EDGES, find_communities
 from sparseclust.diffusion.cuts import Cutter
 from sparseclust.diffusion.hierarchy import CLEAR, STABLE, Rung, Scan, entropy_of
-from sparseclust.diffusion.holdout import Gains, make_holdouts, pool_gains, split_edges
+from sparseclust.diffusion.holdout import Gains, pool_gains, split_data, split_edges
 from sparseclust.diffusion.likelihoods import FeatureModels
 from sparseclust.diffusion.problem import Problem
 from sparseclust.diffusion.selection import (
@@ -93,6 +93,10 @@ class Analysis:
             task = f"With no distinct clusters at first sight, the full search of {n_nodes:,} nodes"
             backend.check_memory(task, n_nodes * _SEARCH_NUMBERS)
             self._search_views(views.LARGE_VIEWS if graph.nnz > MANY_EDGES else views.VIEWS)
+        # The data less their hidden part are as large as the input, and inference needs the room.
+        self._splits.clear()
+        if self._tried:
+            self.search.problems.clear()
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -125,7 +129,7 @@ class Analysis:
         count = min(max(count, 2), 3 * _N_PROBED, size)
         width = min(COLUMNS_PER_CLUSTER * max(settings.n_clusters or views.WIDTH, 2), views.WIDTH)
         rng = self._search_rng
-        return Search(make_holdouts(*data, rng), count, width, settings.lean, rng)
+        return Search(split_data(*data, rng), count, width, settings.lean, rng)
 
     @cached_property
     def measurements(self) -> np.ndarray | None:
@@ -195,7 +199,7 @@ class Analysis:
             holds_many = best.gain > np.log(_N_PROBED) / 2  # more clusters than the views can
             return best.stability > CLEAR or holds_many or (is_stable and self._explains(best))
         # So many communities explain one direction fewer; any more are structure within them.
-        problem = self.search.holdouts[0].problem
+        problem = self.search.problems[0]
         if best.stability <= CLEAR or views.count_correlated(problem, margin=1.2) > count:
             return False
         self.search.try_view(views.VIEWS[0]._replace(scales=(0,)))

@@ -34,7 +34,7 @@ class Cutter:
     def __init__(
         self, embedding: Array, search: Search, n_pieces: int, rng: np.random.Generator
     ) -> None:
-        problem = search.holdouts[0].problem
+        problem = search.problems[0]
         self._backend, self._search, self._rng = problem.backend, search, rng
         first_rows = np.arange(len(problem.sample))
         pairs = [(embedding, problem.sample), *((x, first_rows) for x in search.merged_points())]

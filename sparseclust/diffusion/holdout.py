@@ -1,6 +1,6 @@
 """Hidden edges and hidden features, and how well a partition predicts them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,13 +66,16 @@ def split_edges(graph: csr_array, rng: np.random.Generator) -> list[EdgeSplit]:
 
 
 class Holdout:
-    """One split of all the data, into what candidates see and what they are scored on."""
+    """The hidden part of one split of the data, on which candidates are scored."""
 
     def __init__(
-        self, problem: Problem, hidden: FeatureModels | None, ends: np.ndarray, weights: np.ndarray
+        self,
+        sample: np.ndarray,
+        hidden: FeatureModels | None,
+        ends: np.ndarray,
+        weights: np.ndarray,
     ) -> None:
-        self.problem, self._hidden, self._weights = problem, hidden, weights
-        sample = problem.sample
+        self.n_sampled, self._hidden, self._weights = len(sample), hidden, weights
         self.rows = np.concatenate([sample, np.setdiff1d(ends, sample)])  # all that need a label
         order = np.argsort(self.rows)
         self._ends = order[np.searchsorted(self.rows, ends, sorter=order)]
@@ -84,27 +87,26 @@ class Holdout:
 
     def score(self, labels: np.ndarray) -> Gains:
         """Score the labels of `rows`."""
-        features, own = 0.0, compact(labels[: len(self.problem.sample)])
+        features, own = 0.0, compact(labels[: self.n_sampled])
         if self._hidden is not None and own.any():
             features = feature_gain(self._hidden.choose(own.max() + 1)[0], own)
         sources, targets = compact(labels)[self._ends]
         return Gains(features, block_gain(sources, targets, self._weights))
 
 
-def make_holdouts(
+def split_data(
     backend: Backend,
     features: Features | None,
     graph: csr_array,
     splits: list[EdgeSplit],
     sample: np.ndarray,
     rng: np.random.Generator,
-) -> list[Holdout]:
-    """Pair splits of the edges with splits of the features: one, or several for few nodes."""
+) -> Iterator[tuple[Problem, Holdout]]:
+    """Yield what is seen and what is hidden of edges and features: once, or more for few nodes."""
     n_folds = _count_folds(graph.shape[0]) if features is not None else len(splits)
     parts: Sequence[tuple[Features | None, Features | None]] = [(None, None)] * n_folds
     if features is not None:
         parts = list(split_features(backend, features, sample, n_folds, rng))
-    holdouts = []
     for split, pair in zip(splits, parts, strict=False):
         seen, hidden = (
             None if part is None else Preprocessor.fit(backend, part, rng, width, 1)[1]
@@ -112,14 +114,13 @@ def make_holdouts(
         )
         problem = Problem(backend, split.seen, seen, sample)
         models = None if hidden is None else FeatureModels(backend, hidden)
-        holdouts.append(Holdout(problem, models, split.ends, graph.data[split.entries]))
-    return holdouts
+        yield problem, Holdout(sample, models, split.ends, graph.data[split.entries])
 
 
 def pool_gains(holdouts: list[Holdout], labels: Sequence[np.ndarray]) -> Gains:
     """Score a partition of each split; average, and take off what luck would give."""
     gains = np.mean([one.score(part) for one, part in zip(holdouts, labels, strict=True)], axis=0)
-    counts = np.sum([(len(one.problem.sample), one.n_edges) for one in holdouts], axis=0)
+    counts = np.sum([(one.n_sampled, one.n_edges) for one in holdouts], axis=0)
     return Gains(*(gains - _SELECTION_BIAS / counts.clip(min=1)).clip(min=0).tolist())
 
 

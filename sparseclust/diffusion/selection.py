@@ -1,7 +1,7 @@
 """The choice of views and scales, by how well their clusters predict hidden data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -39,15 +39,17 @@ class Search:
 
     def __init__(
         self,
-        holdouts: list[Holdout],
+        splits: Iterable[tuple[Problem, Holdout]],
         n_clusters: int,
         width: int,
         lean: float,
         rng: np.random.Generator,
     ) -> None:
-        self.holdouts, self.n_clusters, self.lean, self._rng = holdouts, n_clusters, lean, rng
+        problems, holdouts = zip(*splits, strict=True)
+        self.problems, self.holdouts = list(problems), list(holdouts)
+        self.n_clusters, self.lean, self._rng = n_clusters, lean, rng
         self.width = width  # of each embedding
-        self._is_costly = holdouts[0].problem.graph.nnz > MANY_EDGES
+        self._is_costly = problems[0].graph.nnz > MANY_EDGES
         self._points: dict[Candidate, list[Array]] = {}  # of the rows of each holdout
 
     @property
@@ -87,8 +89,9 @@ class Search:
         if not self._is_worth_trying(view):
             return
         self._points = {one: x for one, x in self._points.items() if one.view != view.name}
-        scales = view.scales if self.holdouts[0].problem.has_edges else view.scales[:1]
-        ladders = [self._embeddings(holdout, view) for holdout in self.holdouts]
+        scales = view.scales if self.problems[0].has_edges else view.scales[:1]
+        splits = zip(self.problems, self.holdouts, strict=True)
+        ladders = [self._embeddings(*split, view) for split in splits]
         peak, n_flat = 0.0, 0
         for scale, *points in zip(scales, *ladders, strict=False):
             candidate = self._score(view, scale, points)
@@ -110,7 +113,7 @@ class Search:
 
     def merged_points(self) -> list[Array]:
         """Merge the chosen candidates as they were built without the hidden data."""
-        problem, chosen = self.holdouts[0].problem, [self._points[one] for one in self.chosen]
+        problem, chosen = self.problems[0], [self._points[one] for one in self.chosen]
         sample = np.arange(len(problem.sample))
         by_holdout = zip(*chosen, strict=True)
         return [merge_embeddings(problem.backend, one, sample, self.width) for one in by_holdout]
@@ -128,7 +131,7 @@ class Search:
         return merge_embeddings(problem.backend, blocks, problem.sample, self.width)
 
     def _is_worth_trying(self, view: View) -> bool:
-        problem = self.holdouts[0].problem
+        problem = self.problems[0]
         needs_edges = view.whitening is not None or not view.uses_features
         if (needs_edges and not problem.has_edges) or (
             view.uses_features and problem.attributes is None
@@ -139,14 +142,13 @@ class Search:
         is_weak = best * _HETEROPHILY_PENALTY < 0.5 * math.log(self.n_clusters)
         return is_weak or not view.is_heterophilous
 
-    def _embeddings(self, holdout: Holdout, view: View) -> Iterator[Array]:
-        problem, backend = holdout.problem, holdout.problem.backend
-        sample = np.arange(len(problem.sample))
+    def _embeddings(self, problem: Problem, holdout: Holdout, view: View) -> Iterator[Array]:
+        backend, sample = problem.backend, np.arange(len(problem.sample))
         for block in diffuse_view(problem, view, view.scales, self._rng):
             yield embed(backend, backend.take_rows(block, holdout.rows), sample, self.width)
 
     def _score(self, view: View, scale: float, points: list[Array]) -> Candidate:
-        problem = self.holdouts[0].problem
+        problem = self.problems[0]
         cuts = [
             quick_cut(problem.backend, one, len(problem.sample), self.n_clusters, self._rng)
             for one in points

@@ -47,7 +47,7 @@ def weigh_evidence(
     in any long cloud; they must also be skewed, or else agree with an independent graph, be
     clumped, or have valleys.
     """
-    holdouts, problem = search.holdouts, search.holdouts[0].problem
+    holdouts, problem = search.holdouts, search.problems[0]
     n_nodes = len(problem.sample)
     n_edges = min(sum(one.n_edges for one in holdouts), problem.graph.nnz // 4)
     candidates = search.ranked + ([communities] if communities else [])
