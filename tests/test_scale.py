@@ -14,6 +14,7 @@ from sparseclust import AGCHK, EGAE, DiffusionClustering, RelaxedKMeans, linalg
 from sparseclust.backends import Backend, ordering
 from sparseclust.datasets import make_planted_graph
 from sparseclust.features import streaming
+from sparseclust.graph.modularity import Modularity
 from sparseclust.linalg import lloyd
 from sparseclust.metrics import accuracy
 from sparseclust.validation import check_adjacency
@@ -96,13 +97,21 @@ def test_fit_that_cannot_fit_is_refused_with_its_size(model, monkeypatch):
 
 def test_full_search_that_cannot_fit_is_refused_before_it_runs(monkeypatch):
     monkeypatch.setattr("sparseclust.backends.base._SMALL_BYTES", 0)
-    monkeypatch.setattr(Backend, "available_memory", lambda _: 4 * 10_000 * 200)
+    monkeypatch.setattr(Backend, "available_memory", lambda _: 4 * 10_000 * 240)
     model = DiffusionClustering(5, random_state=0)
     A, X, classes = make_planted_graph(10_000, 5, n_features=16, homophily=0.8, random_state=0)
     assert accuracy(classes, model.fit_predict(X, adjacency=A)) > 0.99
     A, X, _ = make_planted_graph(10_000, 5, n_features=16, degree=3, random_state=0)
     with pytest.raises(MemoryError, match="full search of 10,000 nodes needs about"):
         model.fit(X, adjacency=A)
+
+
+def test_leiden_level_that_cannot_fit_is_refused(monkeypatch, rng):
+    monkeypatch.setattr("sparseclust.backends.base._SMALL_BYTES", 0)
+    graph = make_planted_graph(2000, 5, homophily=0.3, random_state=0).adjacency
+    monkeypatch.setattr(Backend, "available_memory", lambda _: 4 * graph.nnz)
+    with pytest.raises(MemoryError, match="Leiden algorithm needs about"):
+        Modularity.of(graph).maximize(1.0, rng)
 
 
 def test_densifying_a_huge_sparse_matrix_is_refused():

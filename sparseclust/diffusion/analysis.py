@@ -42,7 +42,7 @@ _NEAR = 0.85  # share of a rival's gain that is as good as it
 _TINY = 20  # nodes; smaller communities, such as households, are stable without meaning much
 _FEW_TRIANGLES = 20  # as a closure
 _MANY_NODES = 100_000
-_SEARCH_NUMBERS = 420  # a node, for six or seven blocks of a view
+_SEARCH_NUMBERS = 280  # a node, for four or five blocks of a view
 
 Result = TypeVar("Result")
 

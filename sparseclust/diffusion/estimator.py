@@ -264,8 +264,8 @@ class DiffusionClustering(InductiveClusterer):
             raise ValueError(f"lean must be a number from -1 to 1, got {self.lean!r}.")
 
     def _peak_numbers(self, features: Features, n_edges: int) -> int:
-        blocks = features.shape[0] * (2 * min(features.shape[1], 192) + 80)
-        return blocks + 3 * n_edges + 4 * stored_entries(features)
+        blocks = features.shape[0] * (2 * min(features.shape[1], 192) + 120)
+        return blocks + 3 * n_edges + 6 * stored_entries(features)
 
     def _fit(
         self,

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from sparseclust.backends.cpu import CpuBackend
 from sparseclust.backends.kernels import modularity as kernels
 from sparseclust.backends.kernels.jit import read_only
 from sparseclust.features.matrix import with_values
@@ -89,6 +90,8 @@ class Modularity:
         volumes = np.bincount(labels, self.volumes, n_clusters)  # which also refuses -1
         n_clusters = len(volumes)
         room = min(self.links.nnz, n_clusters**2)
+        # Where communities are weak, each level keeps most edges, which no fit can foresee.
+        CpuBackend(n_threads=1).check_memory("A level of the Leiden algorithm", 2 * room)
         out = np.empty(n_clusters + 1, np.int64), np.empty(room, np.int32), np.empty(room, "f4")
         kernels.contract(
             self.arrays, read_only(labels.astype(np.int32, copy=False)), _table(n_clusters), out
