@@ -16,6 +16,7 @@ from sparseclust.backends import open_backend
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.datasets import make_planted_graph
 from sparseclust.diffusion import mean_field, temperature
+from sparseclust.diffusion.communities import hold_communities
 from sparseclust.diffusion.hierarchy import stability
 from sparseclust.diffusion.holdout import EdgeSplit, assortative_gain, block_gain
 from sparseclust.diffusion.levels import match_numbers
@@ -23,7 +24,7 @@ from sparseclust.diffusion.likelihoods import LinearDiscriminants, NaiveBayes, b
 from sparseclust.diffusion.memberships import Memberships
 from sparseclust.diffusion.problem import Problem
 from sparseclust.graph.modularity import Coarsening, Modularity
-from sparseclust.graph.normalization import without_loops
+from sparseclust.graph.normalization import within_groups, without_loops
 
 HOST = CpuBackend()
 
@@ -32,6 +33,25 @@ HOST = CpuBackend()
 def engine(backend):
     with open_backend(backend) as engine:
         yield engine
+
+
+def test_edges_within_groups(rng):
+    graph, groups = csr_array(random_graph(60, rng)), rng.integers(3, size=60)
+    expected = dense(graph) * (groups[:, None] == groups)
+    inner = within_groups(graph, groups)
+    assert_array_equal(dense(inner), expected)
+    assert inner.nnz == np.count_nonzero(expected)
+    with pytest.raises(ValueError, match="59 groups for 60 nodes"):
+        within_groups(graph, groups[1:])
+
+
+@pytest.mark.parametrize(("degree", "exponent"), [(8, None), (20, 2.5), (200, None)])
+def test_walks_find_blocks_only_in_a_cluster_that_has_two(rng, degree, exponent):
+    options = {"degree": degree, "degree_exponent": exponent, "homophily": 0.7, "n_features": 1}
+    graph, _, classes = make_planted_graph(6000, 5, **options, random_state=rng)
+    split = EdgeSplit.draw(graph, rng)
+    assert not hold_communities(classes, split, HOST, rng)
+    assert hold_communities(np.maximum(classes - 1, 0), split, HOST, rng)
 
 
 def test_softmax(engine, rng):

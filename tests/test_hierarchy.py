@@ -90,6 +90,14 @@ def test_large_graph_with_few_triangles_needs_one_view(monkeypatch):
     assert ari(classes, model.labels_) > 0.99
 
 
+@pytest.mark.parametrize("n_clusters", ["auto", 6])
+def test_large_graph_parts_clusters_that_have_the_same_features(monkeypatch, n_clusters):
+    monkeypatch.setattr(analysis, "MANY_EDGES", 1000)
+    graph, features, classes = planted(60_000, 6, homophily=0.7, n_features=16)
+    features[classes == 0] += features[classes == 1].mean(0) - features[classes == 0].mean(0)
+    assert ari(classes, fit(graph, features, n_clusters=n_clusters).labels_) > 0.99
+
+
 @pytest.mark.parametrize("n_clusters", ["auto", 2])
 def test_curved_clouds_stay_whole(n_clusters):
     points, classes = make_moons(600, noise=0.06, random_state=0)

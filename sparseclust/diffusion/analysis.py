@@ -9,8 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sparseclust.backends import Array, Backend
+from sparseclust.backends.cpu import CpuBackend
 from sparseclust.diffusion import views
-from sparseclust.diffusion.communities import MANY_EDGES, find_communities
+from sparseclust.diffusion.communities import MANY_EDGES, find_communities, hold_communities
 from sparseclust.diffusion.cuts import Cutter
 from sparseclust.diffusion.hierarchy import CLEAR, STABLE, Rung, Scan, entropy_of
 from sparseclust.diffusion.holdout import Gains, pool_gains, split_data, split_edges
@@ -171,7 +172,12 @@ class Analysis:
         if is_costly and has_features and (settings.n_clusters or 0) <= views.WIDTH:
             best = self._search_views([views.LARGE_CORRELATED])
             is_linked = self.search.ranked[0].edge_gain > 10 * NO_GAIN
-            return is_linked and self._explains(best)
+            if not (is_linked and self._explains(best)):
+                return False
+            # Clusters with the same features are one in the view, and add too few triangles.
+            host = CpuBackend(n_threads=self.backend.n_threads)
+            if not hold_communities(best.labels, self._splits[0], host, self.rng):
+                return True
         given = edges, self._splits, closure, self.backend.n_threads, self.rng
         self.communities = self._beside(
             lambda: find_communities(*given), lambda: has_features and self.search

@@ -1,17 +1,25 @@
 """The communities of the edges alone, at the resolution that hidden edges choose."""
 
+import math
+
 import numpy as np
 
-from sparseclust.backends import threads
+from sparseclust.backends import Array, threads
+from sparseclust.backends.cpu import CpuBackend
 from sparseclust.diffusion.hierarchy import CLEAR, RATIO, EdgeGraph, Rung, Scan, stability
 from sparseclust.diffusion.holdout import EdgeSplit
+from sparseclust.features.matrix import with_values
 from sparseclust.graph.modularity import Coarsening, Modularity
+from sparseclust.graph.normalization import reciprocal, row_sums, within_groups
 
 MANY_EDGES = 2_000_000  # stored
 
 _MAX_DESCENT = 4
 _MAX_LEAST_START = 16
 _CLOSURE_PER_RESOLUTION = 400  # graphs with many small communities start higher, to save steps
+_LEAST_BRANCHING = 3  # that the length of walks is planned for
+_MIN_AGREEMENT = 0.3  # hubs give a little, as a hidden edge joins no seen neighbours
+_MIN_Z = 4.5  # standard errors
 
 
 class _Ladder:
@@ -83,6 +91,53 @@ def find_communities(
         rungs.insert(0, ladder(rungs[0].resolution / RATIO))
     nodes = np.arange(len(edges.volumes), dtype=np.int32)
     return Scan(EdgeGraph(ladder.whole, nodes), rungs, max(rungs, key=_worth))
+
+
+def hold_communities(
+    labels: np.ndarray, split: EdgeSplit, host: CpuBackend, rng: np.random.Generator
+) -> bool:
+    """Tell whether the edges inside any cluster divide it further, without the Leiden algorithm.
+
+    Random values that are summed over long non-backtracking walks come to tell a graph's blocks
+    apart, if it has any (Krzakala et al., 2013). They then agree across the hidden edges.
+    """
+    inner = within_groups(split.seen, labels)
+    inner = with_values(inner, np.ones_like(inner.data))
+    degrees, matrix = row_sums(inner), host.sparse(inner)
+
+    def totals(values: np.ndarray) -> np.ndarray:
+        return np.bincount(labels, degrees * values)
+
+    def step(sums: Array, shrink: Array, returns: Array, before_last: Array) -> Array:
+        return shrink * sums - returns * before_last
+
+    # Dividing by each cluster's branching factor keeps the sums in range.
+    shrink = host.asarray((totals(degrees > 0) * reciprocal(totals(degrees)))[labels, None])
+    returns = host.asarray(degrees[:, None] - 1) * shrink**2
+    current = rng.standard_normal((len(labels), 4), np.float32)  # one alone may miss the blocks
+    current[:, 0] = 1  # counts the walks
+    previous = np.zeros_like(current)
+    # A block shows once the walks from a node outnumber the nodes of its cluster.
+    branching = max(inner.nnz / len(labels), _LEAST_BRANCHING)
+    for _ in range(math.ceil(0.5 + 1.25 * math.log(np.bincount(labels).max(), branching))):
+        parts = host.multiply(matrix, current), shrink, returns, previous
+        previous, current = current, host.map_rows(step, *parts)
+
+    ends = split.ends[:, np.equal(*labels[split.ends])]
+    clusters, sums = labels[ends[0]], np.column_stack([totals(column) for column in current.T])
+    means = sums[:, 1:] * reciprocal(sums[:, :1])
+    sides = current[ends, 1:] > current[ends, :1] * means[clusters]  # or hubs would outweigh all
+    return any(_agree(first, second, clusters) for first, second in sides.transpose(2, 0, 1))
+
+
+def _agree(first: np.ndarray, second: np.ndarray, clusters: np.ndarray) -> bool:
+    """Tell whether in any cluster two flags agree clearly, by Scott's pi, and beyond chance."""
+    counts = np.bincount(clusters).clip(min=1)
+    shares = (np.bincount(clusters, first) + np.bincount(clusters, second)) / (2 * counts)
+    both = np.bincount(clusters, first & second) / counts
+    agreements = (both - shares**2) * reciprocal(shares * (1 - shares))
+    n_rarer = 2 * counts * np.minimum(shares, 1 - shares)
+    return bool(((agreements > _MIN_AGREEMENT) & (agreements * np.sqrt(n_rarer) > _MIN_Z)).any())
 
 
 def _is_rising(rungs: list[Rung], least_rise: float) -> bool:

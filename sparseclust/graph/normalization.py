@@ -67,10 +67,12 @@ def relative_weights(graph: csr_array, unit: float) -> csr_array:
 
 def within_groups(graph: csr_array, groups: np.ndarray) -> csr_array:
     """Drop the edges between nodes of different groups. May not copy."""
-    is_inside = np.repeat(groups, np.diff(graph.indptr)) == groups[graph.indices]
-    if is_inside.all():
+    if groups.shape != graph.shape[:1]:  # the kernel would read out of bounds
+        raise ValueError(f"Got {len(groups)} groups for {graph.shape[0]} nodes.")
+    inputs = graph.indptr, graph.indices, graph.data
+    indptr, indices, data = map(np.empty_like, inputs)
+    codes = groups.astype(np.int32, copy=False)
+    structure.keep_inside(*map(read_only, (*inputs, codes)), (data, indices, indptr))
+    if indptr[-1] == graph.nnz:
         return graph
-    kept = graph.copy()
-    kept.data *= is_inside
-    kept.eliminate_zeros()
-    return kept
+    return csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), graph.shape)

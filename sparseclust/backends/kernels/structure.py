@@ -56,6 +56,25 @@ def scale_entries(
 
 
 @kernel
+def keep_inside(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    groups: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    """Copy the non-zero entries whose row and column are of one group."""
+    kept_data, kept_indices, kept_indptr = out
+    n_kept = kept_indptr[0] = 0
+    for row in range(len(groups)):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            # Each is written, and then overwritten or not: a branch would often be mispredicted.
+            kept_data[n_kept], kept_indices[n_kept] = data[entry], indices[entry]
+            n_kept += (groups[np.uint64(indices[entry])] == groups[row]) & (data[entry] != 0)
+        kept_indptr[row + 1] = n_kept
+
+
+@kernel
 def column_totals(indices: np.ndarray, data: np.ndarray, totals: np.ndarray) -> None:
     """Add up each column's non-zeros, its negatives and its absolute values, leaving out NaN."""
     for entry in range(len(data)):
