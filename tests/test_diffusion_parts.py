@@ -23,6 +23,7 @@ from sparseclust.diffusion.levels import match_numbers
 from sparseclust.diffusion.likelihoods import LinearDiscriminants, NaiveBayes, block_affinities
 from sparseclust.diffusion.memberships import Memberships
 from sparseclust.diffusion.problem import Problem
+from sparseclust.features.preprocessor import Attributes
 from sparseclust.graph.modularity import Coarsening, Modularity
 from sparseclust.graph.normalization import within_groups, without_loops
 
@@ -52,6 +53,18 @@ def test_walks_find_blocks_only_in_a_cluster_that_has_two(rng, degree, exponent)
     split = EdgeSplit.draw(graph, rng)
     assert not hold_communities(classes, split, HOST, rng)
     assert hold_communities(np.maximum(classes - 1, 0), split, HOST, rng)
+
+
+@pytest.mark.parametrize("share_lacking", [0.02, 0.5, 1])
+def test_gaps_are_filled_by_four_rounds_of_neighbours_means(engine, rng, share_lacking):
+    graph, own = without_loops(random_graph(100, rng)), rng.normal(size=(100, 5))
+    known = np.where(rng.random(100) < share_lacking, rng.choice([0, 0.7], 100), 1)
+    walk, expected = dense(graph) / dense(graph).sum(axis=1, keepdims=True).clip(min=1e-9), own
+    for _ in range(4):
+        expected = own + (1 - known[:, None]) * (walk @ expected)
+    attributes = Attributes(engine.asarray(own), 5, known, None)
+    filled = Problem(engine, graph, attributes, np.arange(100)).coordinates
+    assert_allclose(engine.to_host(filled), expected, atol=1e-5)
 
 
 def test_softmax(engine, rng):

@@ -1,7 +1,7 @@
-"""A graph and its features on a backend: sums over neighbours, and diffusion."""
+"""A graph and its features on a backend: their scatter, and diffusion."""
 
 from functools import cached_property
-from operator import mul
+from operator import add
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,6 +15,7 @@ from sparseclust.linalg.chebyshev import heat_series, truncate
 
 _TOL = 0.02  # of the heat kernel; a partition does not feel more terms...
 _DECAY = 0.6  # ...unless its signal is that small: one of eigenvalue 0.4 decays at this rate
+_N_FILLS = 4  # each carries features one hop further into a region that lacks them
 _SCATTER_ROWS = 1 << 18  # from which a large graph's `edge_scatter` is estimated
 
 
@@ -36,11 +37,21 @@ class Problem:
 
     @cached_property
     def coordinates(self) -> Array:
-        """The coordinates of the features, without gaps."""
+        """The coordinates of the features, with what a node lacks taken from its neighbours."""
         assert self.attributes is not None
-        if not self.has_edges:
-            return self.attributes.coordinates
-        return self.attributes.filled(self.backend, self.neighbor_means)
+        backend, own, known = self.backend, self.attributes.coordinates, self.attributes.known
+        nodes = np.flatnonzero((known < 1) & (self.degrees > 0))
+        if not len(nodes):
+            return own
+        # Only these rows change, and as a rule they are few.
+        factors = (1 - known[nodes]) / self.degrees[nodes]
+        pulls = scale_entries(self.graph[nodes], factors, np.ones(len(known)), backend.dtype)
+        added = first = backend.multiply(backend.sparse(pulls), own)
+        among = backend.sparse(pulls[:, nodes])
+        for _ in range(_N_FILLS - 1):
+            added = backend.map_rows(add, first, backend.multiply(among, added))
+        places = csr_array((np.ones(len(nodes)), (nodes, np.arange(len(nodes)))), pulls.shape[::-1])
+        return backend.map_rows(add, own, backend.multiply(backend.sparse(places), added))
 
     @cached_property
     def scatter(self) -> np.ndarray:
@@ -73,11 +84,6 @@ class Problem:
         parts = rows, backend.multiply(adjacency, own), shares
         across = backend.sum_rows(lambda rows, sums, shares: rows.T @ (sums * shares), *parts)
         return (across + across.T) / 2
-
-    def neighbor_means(self, block: Array) -> Array:
-        """Average the rows of each node's neighbours; an isolated node gets zeros."""
-        sums = self.backend.multiply(self._adjacency, block)
-        return self.backend.map_rows(mul, sums, self._shares)
 
     def diffuse(self, block: Array, scale: float, *, alternate: bool = False) -> Array:
         """Compute ``exp(-scale (I - P)) block`` for the random walk ``P``.

@@ -1,6 +1,5 @@
 """Features as a probabilistic model takes them: centred coordinates, and any damped counts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from sparseclust.features.streaming import (
 
 MAX_WIDTH = 192
 _LEADING_WIDTH = 64
-_N_FILLS = 4  # each carries features one hop further into a region that lacks them
 
 
 class Attributes(NamedTuple):
@@ -30,16 +28,6 @@ class Attributes(NamedTuple):
     n_leading: int  # the first columns, which hold most of what the features say
     known: np.ndarray  # (n,), the share of each row that was given
     counts: Features | None  # (n, d), log2(1 + x / mean entry); None unless the features are counts
-
-    def filled(self, backend: Backend, neighbor_means: Callable[[Array], Array]) -> Array:
-        """Return the coordinates, with what a node lacks taken from its neighbours."""
-        if self.known.min() == 1:
-            return self.coordinates
-        filled, lacking = self.coordinates, backend.asarray(1 - self.known[:, None])
-        for _ in range(_N_FILLS):
-            parts = self.coordinates, lacking, neighbor_means(filled)
-            filled = backend.map_rows(lambda own, share, near: own + share * near, *parts)
-        return filled
 
 
 @dataclass(frozen=True)

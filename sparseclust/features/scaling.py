@@ -17,7 +17,7 @@ from sparseclust.features.streaming import (
     sample_rows,
     sparse_if_small,
 )
-from sparseclust.graph.normalization import reciprocal, row_sums, scale_entries
+from sparseclust.graph.normalization import reciprocal, row_norms, row_sums, scale_entries
 from sparseclust.validation import Matrix, stored_values
 
 _PROBED_COLUMNS, _PROBED_ROWS = 32, 200
@@ -60,9 +60,7 @@ class TfIdf:
         weights, dtype = self.weights, backend.dtype
         if isinstance(features, DenseFeatures):
             return features.then(lambda rows: _unit_rows(np.multiply(rows, weights, dtype=dtype)))
-        squares = np.square(features.data * weights[features.indices])
-        lengths = np.sqrt(row_sums(with_values(features, squares)))
-        return scale_entries(features, reciprocal(lengths), weights, dtype)
+        return scale_entries(features, reciprocal(row_norms(features, weights)), weights, dtype)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,12 @@ def row_sums(matrix: csr_array) -> np.ndarray:
     return structure.row_sums(read_only(matrix.indptr), read_only(matrix.data))
 
 
+def row_norms(matrix: csr_array, weights: np.ndarray) -> np.ndarray:
+    """Find the Euclidean length of each row of ``matrix @ diag(weights)``, in float64."""
+    inputs = (matrix.indptr, matrix.indices, matrix.data, weights)
+    return structure.row_norms(*map(read_only, inputs))
+
+
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """Compute ``1 / values`` in float64, with zero where a value is zero."""
     return np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0, dtype=np.float64)

@@ -40,6 +40,20 @@ def row_sums(indptr: np.ndarray, data: np.ndarray) -> np.ndarray:
     return sums
 
 
+@summing_kernel
+def row_norms(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Find the Euclidean length of each row of ``matrix @ diag(weights)``, in float64."""
+    norms = np.empty(len(indptr) - 1)
+    for row in range(len(norms)):
+        total = 0.0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            total += (data[entry] * weights[np.uint64(indices[entry])]) ** 2
+        norms[row] = np.sqrt(total)
+    return norms
+
+
 @kernel
 def scale_entries(
     indptr: np.ndarray,
