@@ -254,8 +254,7 @@ class GraphClusterer(
 def _refuse_graph_as_target(y: Any) -> None:
     """Catch ``fit(X, A)``, which would otherwise lose the graph in silence."""
     is_graph = issparse(y) or hasattr(y, "W") or hasattr(y, "edges")
-    shape = () if is_graph else np.asarray(y).shape
-    if is_graph or (len(shape) == 2 and shape[0] == shape[1] > 1):
+    if is_graph or (len(shape := np.asarray(y).shape) == 2 and shape[0] == shape[1] > 1):
         raise ValueError(
             "y looks like a graph, but y is ignored: pass it as adjacency=... instead."
         )

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+type Seed = int | np.random.Generator | np.random.RandomState | None
 
 
 def check_integer(name: str, value: Any, minimum: int = 1) -> int:

@@ -2,11 +2,8 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
 
 from tqdm import tqdm
-
-Step = TypeVar("Step")
 
 _DELAY = 2.0  # seconds before a bar that nobody asked for appears
 
@@ -15,7 +12,9 @@ class _Bar(tqdm):
     monitor_interval = 0  # tqdm's monitor thread would outlive the fit
 
 
-def track(steps: Iterable[Step], description: str, progress: bool | None = None) -> Iterable[Step]:
+def track[Step](
+    steps: Iterable[Step], description: str, progress: bool | None = None
+) -> Iterable[Step]:
     """Show a bar over `steps`: always, never, or (None) on a terminal once they prove slow."""
     if not (sys.stderr and (sys.stderr.isatty() if progress is None else progress)):
         return steps

@@ -4,7 +4,7 @@ Inputs are never changed. Results may share memory with them, so they are never 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from sparseclust.backends.kernels import structure
 from sparseclust.backends.kernels.jit import read_only
 
-Matrix: TypeAlias = np.ndarray | csr_array
+type Matrix = np.ndarray | csr_array
 """A validated matrix of float32 or float64: C-ordered, or CSR with sorted, distinct entries."""
 
 _MAX_INDEX = np.iinfo(np.int32).max

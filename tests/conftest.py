@@ -16,7 +16,7 @@ def pytest_collection_modifyitems(config, items):
         return
     try:
         CupyBackend()
-    except (ImportError, RuntimeError):
+    except ImportError, RuntimeError:
         for item in items:
             if item.get_closest_marker("gpu"):
                 item.add_marker(pytest.mark.skip(reason="needs CuPy and a CUDA device"))

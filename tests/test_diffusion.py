@@ -153,7 +153,7 @@ def test_weights_of_a_narrow_kernel_span_any_range(rng):
 
 
 def test_detached_pair_takes_no_cluster():
-    graph = sparse.block_diag([np.ones((size, size)) for size in (12, 12, 2)])
+    graph = sparse.block_diag([sparse.csr_array(np.ones((size, size))) for size in (12, 12, 2)])
     for n_clusters in (2, "auto"):
         model = fit(graph, None, n_clusters)
         assert model.n_clusters_ == 2

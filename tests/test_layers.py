@@ -8,7 +8,7 @@ import sparseclust
 
 PACKAGE = Path(sparseclust.__file__).parent
 LAYERS = [
-    {"extras", "methods", "parameters", "progress"},
+    {"extras", "methods", "notices", "parameters", "progress"},
     {"backends"},
     {"features", "graph", "linalg", "validation"},
     {"agchk", "base", "diffusion", "egae", "metrics", "relaxed_kmeans"},

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import unicodedata
 import zipfile
+from compression import zstd
 
 import numpy as np
 import pandas as pd
@@ -92,7 +93,9 @@ def test_a_table_reads_the_same_however_it_was_saved(read, form):
     assert pairs(dataset) == WEIGHTS
 
 
-@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("XZ", lzma)])
+@pytest.mark.parametrize(
+    ("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("XZ", lzma), ("zst", zstd)]
+)
 def test_compressed(read, suffix, module):
     content = module.compress(EDGES.encode())
     assert pairs(read(content, name=f"it's [1].CSV.{suffix}")) == WEIGHTS

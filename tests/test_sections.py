@@ -74,8 +74,7 @@ def layer_accuracy(cells, result):
 
 
 def write(cells, path):
-    with anndata.settings.override(allow_write_nullable_strings=True):  # as pandas 3 has
-        cells.write_h5ad(path)
+    cells.write_h5ad(path)
     return path
 
 

@@ -73,7 +73,7 @@ class Smoother:
         norm: str | None,
         width: int | None,
         rng: np.random.Generator,
-    ) -> "Smoother":
+    ) -> Smoother:
         """Find the directions that carry most of the features, lightly filtered and normalised."""
         n_nodes, n_columns = features.shape
         if width is None or n_columns <= width:

@@ -81,7 +81,7 @@ def check_key(key: Any) -> str:
 def write_h5ad(cells: Any, annotation: Annotation, path: Path) -> None:
     """Write a copy of an object with an annotation. The copy shares its matrices."""
     anndata = import_anndata("Writing h5ad")
-    with warnings.catch_warnings(), anndata.settings.override(allow_write_nullable_strings=True):
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Observation names")
         cells = cells.to_memory() if cells.isbacked else cells
         parts = {

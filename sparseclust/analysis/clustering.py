@@ -29,6 +29,7 @@ from sparseclust.io.account import counted, listed
 from sparseclust.io.dataset import Dataset, check_overlap, read_dataset
 from sparseclust.io.options import ReadOptions
 from sparseclust.methods import METHODS
+from sparseclust.notices import warn
 from sparseclust.parameters import check_choice
 from sparseclust.validation import Matrix
 
@@ -245,7 +246,7 @@ def _fit(
         warnings.simplefilter("always", UserWarning)
         estimator.fit(X, adjacency=adjacency, **steering.options)
     for warning in caught:
-        warnings.warn(warning.message, stacklevel=3)
+        warn(warning.message)
     confidence = getattr(estimator, "confidence_", None)
     if confidence is None:
         rows, labels = estimator.embedding_, estimator.labels_
@@ -274,5 +275,5 @@ def _warn_of_samples(
         samples = categorical(dataset, pipeline.batch)
         cautions += find_batch_effect(labels, samples, pipeline.correction is not None)
     for caution in cautions:
-        warnings.warn(caution, stacklevel=3)
+        warn(caution)
     return cautions

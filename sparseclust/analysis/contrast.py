@@ -23,7 +23,7 @@ class Contrasts(NamedTuple):
     strength: np.ndarray  # the correlation with membership, were both groups of one size
     precision: np.ndarray  # the cluster's share of the column's total
 
-    def take(self, pairs: np.ndarray) -> "Contrasts":
+    def take(self, pairs: np.ndarray) -> Contrasts:
         """Pick some pairs."""
         return Contrasts(*(part[pairs] for part in self))
 
@@ -45,7 +45,7 @@ class Moments(NamedTuple):
     @classmethod
     def of(
         cls, matrix: Matrix, groups: np.ndarray, n_clusters: int, factors: np.ndarray | None = None
-    ) -> "Moments":
+    ) -> Moments:
         """Add up a matrix by cluster.
 
         Parameters
@@ -81,7 +81,7 @@ class Moments(NamedTuple):
             squares = squares + members @ block
         return cls(counts, sums, squares)
 
-    def merged(self, parents: np.ndarray) -> "Moments":
+    def merged(self, parents: np.ndarray) -> Moments:
         """Give the moments of a coarser partition, in which each cluster has a parent."""
         children = indicators(parents, parents.max() + 1).T.tocsr()
         return Moments(*(children @ part for part in self))

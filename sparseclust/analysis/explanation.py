@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +79,7 @@ class Explanation:
         self.codes = (np.cumsum(is_used, dtype=np.int32) - 1)[labels]
         self.sizes = np.bincount(self.codes)
 
-    def coarser(self, labels: np.ndarray) -> "Explanation":
+    def coarser(self, labels: np.ndarray) -> Explanation:
         """Explain a partition that unites some of these clusters, without reading the columns."""
         united = Explanation(self.nodes, self.embedding, labels)
         parents = np.empty(len(self.sizes), np.intp)
@@ -197,7 +198,7 @@ class Explanation:
         """Give the ids and the names of each group of nodes."""
         everyone, ends = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
         ids, names = self.nodes.index[everyone].tolist(), self.nodes.names(everyone)
-        return [(ids[span], names[span]) for span in map(slice, ends[:-1], ends[1:])]
+        return [(ids[span], names[span]) for span in starmap(slice, pairwise(ends))]
 
     def _hubs(self) -> list[list[str]]:
         """List each cluster's nodes without a row that have more edges than most."""

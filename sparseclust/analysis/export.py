@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _WIDTH = 2000  # of the picture, in Gephi's units
 
 
-def export(result: "Result", columns: list[str], path: Path) -> None:
+def export(result: Result, columns: list[str], path: Path) -> None:
     """Write a result with some of the user's columns, in the format that the suffix names."""
     suffix = path.suffix.lower()
     if suffix == H5AD:
@@ -40,7 +40,7 @@ def export(result: "Result", columns: list[str], path: Path) -> None:
         write_table(table, path)
 
 
-def with_columns(result: "Result", columns: list[str], *, is_typed: bool) -> pd.DataFrame:
+def with_columns(result: Result, columns: list[str], *, is_typed: bool) -> pd.DataFrame:
     """Put the user's columns after ours: as they were written, or with numbers and dates read."""
     own = {}
     for column in columns:
@@ -51,7 +51,7 @@ def with_columns(result: "Result", columns: list[str], *, is_typed: bool) -> pd.
     return pd.concat([result.table, pd.DataFrame(own)], axis=1) if own else result.table
 
 
-def tabulate_clusters(result: "Result") -> pd.DataFrame:
+def tabulate_clusters(result: Result) -> pd.DataFrame:
     """Describe each cluster in a row."""
     return pd.DataFrame(
         {
@@ -69,7 +69,7 @@ def tabulate_clusters(result: "Result") -> pd.DataFrame:
     )
 
 
-def _as_anndata(result: "Result", columns: list[str]) -> Any:
+def _as_anndata(result: Result, columns: list[str]) -> Any:
     """Put the features, the graph, the coordinates and some columns into a new object."""
     nodes = result.nodes
     matrix, names = gather_features(nodes) if nodes.columns else (None, [])
@@ -95,7 +95,7 @@ def _read_back(nodes: Nodes, name: str, is_typed: bool) -> pd.Series:
     return cells.to_pandas(types_mapper=pd.ArrowDtype)
 
 
-def _draw(result: "Result") -> Drawing:
+def _draw(result: Result) -> Drawing:
     from sparseclust.plot.layout import place_nodes  # Matplotlib takes a while to import
     from sparseclust.plot.style import colors_of
 

@@ -28,7 +28,7 @@ class Kinds:
     @classmethod
     def fit(
         cls, kinds: pd.Categorical, graph: csr_array, values: Values
-    ) -> tuple["Kinds", csr_array]:
+    ) -> tuple[Kinds, csr_array]:
         """Fit to a graph; also return it reweighted."""
         with open_backend() as backend:
             affinity, weights = Affinity.fit(backend, graph, kinds.codes)

@@ -52,7 +52,7 @@ class GraphBuilder:
         sample: str | None,
         neighbors: int | None,
         radius: float | None,
-    ) -> "GraphBuilder":
+    ) -> GraphBuilder:
         """Prefer given edges, then coordinates, then features."""
         table = dataset.table
         if not coordinates and dataset.coordinates is None and {*PIXELS} <= {*table.names}:
@@ -76,7 +76,7 @@ class GraphBuilder:
             neighbors = _SPATIAL_NEIGHBORS if is_placed else N_NEIGHBORS
         return cls(basis, names, sample, check_integer("neighbors", neighbors), radius)
 
-    def for_new_nodes(self, dataset: Dataset, sample: str | None) -> "GraphBuilder":
+    def for_new_nodes(self, dataset: Dataset, sample: str | None) -> GraphBuilder:
         """Link a new section by its coordinates if it has no edges, and find its own samples."""
         basis, table = self.basis, dataset.table
         if basis == "edges" and dataset.graph is None and dataset.coordinates is not None:

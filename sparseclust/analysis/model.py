@@ -37,11 +37,11 @@ class _Placed(NamedTuple):
     outlier_scores: np.ndarray | None = None
     levels: np.ndarray | None = None
 
-    def take(self, nodes: np.ndarray) -> "_Placed":
+    def take(self, nodes: np.ndarray) -> _Placed:
         parts: list[Any] = [None if part is None else part[..., nodes] for part in self]
         return _Placed(*parts)
 
-    def put(self, nodes: np.ndarray, other: "_Placed") -> None:
+    def put(self, nodes: np.ndarray, other: _Placed) -> None:
         for part, values in zip(self, other, strict=True):
             if part is not None:
                 part[..., nodes] = values
@@ -90,9 +90,7 @@ class Model:
     names: dict[int, str] = field(default_factory=dict)  # of clusters, by number
 
     @classmethod
-    def of(
-        cls, estimator: Any, pipeline: Pipeline, ids: pa.Array, confidence: np.ndarray
-    ) -> "Model":
+    def of(cls, estimator: Any, pipeline: Pipeline, ids: pa.Array, confidence: np.ndarray) -> Model:
         """Keep what new nodes will need of a fit."""
         _, offsets, content = pa.concat_arrays([ids]).buffers()
         parts = np.frombuffer(content, np.uint8), np.frombuffer(offsets, np.int32, len(ids) + 1)
@@ -232,11 +230,11 @@ class Model:
     def _squared_norms(self) -> np.ndarray:
         return np.einsum("ij,ij->i", self.estimator.embedding_, self.estimator.embedding_)
 
-    def _fitted(self) -> "_Placed":
+    def _fitted(self) -> _Placed:
         extras = (getattr(self.estimator, name, None) for name in ("outlier_scores_", "levels_"))
         return _Placed(self.estimator.labels_, self.confidence, *extras)
 
-    def _assign(self, new: Prepared) -> "_Placed":
+    def _assign(self, new: Prepared) -> _Placed:
         estimator, X, adjacency = self.estimator, new.features, new.weights
         levels = outlier_scores = None
         if hasattr(estimator, "predict_levels"):

@@ -56,7 +56,7 @@ class Nodes:
         prepared: Prepared,
         described: tuple[list[Column], Values],
         truth: pd.Categorical | None,
-    ) -> "Nodes":
+    ) -> Nodes:
         """Keep what a result needs of a dataset, with the columns that only describe it."""
         has_row = dataset.is_described
         columns, values = [c for c in pipeline.encoder.columns if c.is_feature], prepared.values

@@ -73,7 +73,7 @@ class Pipeline:
         builder: GraphBuilder,
         overrides: Overrides,
         estimator: Any,
-    ) -> tuple["Pipeline", Prepared]:
+    ) -> tuple[Pipeline, Prepared]:
         """Fit to a dataset; also return it prepared."""
         reader = ValueReader(dataset.table, options, dataset.account.notes)
         batch, batches = overrides.read_batches(dataset, builder)

@@ -70,7 +70,7 @@ class Result(Assignment):
     @classmethod
     def of(
         cls, model: Model, nodes: Nodes, account: Account, inputs: list[Path], warnings: list[str]
-    ) -> "Result":
+    ) -> Result:
         """Explain and score a model's clusters; those that it has no name for get one."""
         estimator = model.estimator
         explanation = Explanation(nodes, estimator.embedding_, estimator.labels_)
@@ -152,7 +152,7 @@ class Result(Assignment):
         """Assign new nodes to these clusters; see `Model.predict`."""
         return self.model.predict(edges, nodes, features, **reading)
 
-    def at_level(self, level: int) -> "Result":
+    def at_level(self, level: int) -> Result:
         """Give the clusters of another level, explained.
 
         Parameters
@@ -174,7 +174,7 @@ class Result(Assignment):
         result = self._with(estimator, confidence, names.get(estimator.level_, {}))
         return replace(result, level_names=names | {self.level: self.model.names})
 
-    def split(self, cluster: int, n_parts: int | None = None) -> "Result":
+    def split(self, cluster: int, n_parts: int | None = None) -> Result:
         """Open one cluster into its parts. All other nodes keep their clusters and names.
 
         The parts are those of the next level that divides it, or else those of a new fit of its
@@ -204,7 +204,7 @@ class Result(Assignment):
         parts = (one for one in result.clusters if one.number not in names)
         return result.rename({one.number: f"{whole.name}: {one.headline}" for one in parts})
 
-    def rename(self, names: Mapping[int, str | None]) -> "Result":
+    def rename(self, names: Mapping[int, str | None]) -> Result:
         """Name clusters, for tables, reports, saved models and their predictions.
 
         Parameters
@@ -291,7 +291,7 @@ class Result(Assignment):
         with replacing(path, self.inputs) as draft:
             draft.write_text(self.to_html(), encoding="utf-8")
 
-    def _with(self, estimator: Any, confidence: np.ndarray, names: dict[int, str]) -> "Result":
+    def _with(self, estimator: Any, confidence: np.ndarray, names: dict[int, str]) -> Result:
         """Explain another partition of the same nodes."""
         model = replace(self.model, estimator=estimator, confidence=confidence, names=names)
         return Result.of(model, self.nodes, self.account, self.inputs, self.warnings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ def find_overlaid(
 def _count_changes(cells: Any) -> int:
     """Count the changes of value among evenly spaced rows, which is quick for any column."""
     some = [str(cell) for cell in cells[:: len(cells) // 400 + 1].to_pylist()]
-    n_changes = sum(map(str.__ne__, some, some[1:]))
+    n_changes = sum(one != other for one, other in pairwise(some))
     return n_changes if n_changes == len({*some}) - 1 < len(some) / 4 else 0
 
 

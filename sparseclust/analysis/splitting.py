@@ -11,6 +11,7 @@ from sparseclust.diffusion import DiffusionClustering, NoStructureWarning
 from sparseclust.graph.modularity import compact
 from sparseclust.graph.neighbors import BuiltGraph
 from sparseclust.linalg.lloyd import number_by_size
+from sparseclust.notices import warn
 
 
 def split_cluster(estimator: Any, nodes: Nodes, number: int, n_parts: int | None) -> Any:
@@ -26,11 +27,10 @@ def split_cluster(estimator: Any, nodes: Nodes, number: int, n_parts: int | None
     if parts is None or n_parts not in (None, parts.max() + 1):
         parts = _fit_part(estimator, nodes, members, n_parts)
     if not parts.any():
-        warnings.warn(
+        warn(
             f"Cluster {number} has no clear parts, and stays whole. To cut it anyway, give the "
             f"number of parts: split({number}, 2), or --split {number}=2.",
             NoStructureWarning,
-            stacklevel=3,
         )
         return estimator
     parts, labels = number_by_size(parts, parts.max() + 1)[0], estimator.labels_.copy()

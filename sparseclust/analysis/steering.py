@@ -33,7 +33,7 @@ class Steering:
     paths: list[Path]  # of a saved model, which no output may replace
 
     @classmethod
-    def read(cls, dataset: Dataset, known: Any, previous: Any, estimator: Any) -> "Steering":
+    def read(cls, dataset: Dataset, known: Any, previous: Any, estimator: Any) -> Steering:
         """Read the options of `sparseclust.cluster` that have these names."""
         is_steered = known is not None or previous is not None
         if is_steered and not isinstance(estimator, DiffusionClustering):

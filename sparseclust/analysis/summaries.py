@@ -17,7 +17,7 @@ _N_COLUMNS, _N_PRINTED, _N_LISTED = 40, 12, 28
 _SCORE_NAMES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI", "macro_f1": "macro F1"}
 
 
-def as_words(result: "Result") -> str:
+def as_words(result: Result) -> str:
     """Say what was read and found; of many clusters, the later ones get a line or nothing."""
     parts, estimator = [str(result.account)], result.estimator
     if guesses := [printable("{}: {} ({})".format(*guess)) for guess in result.guesses()]:
@@ -40,7 +40,7 @@ def as_words(result: "Result") -> str:
     return "\n\n".join(parts)
 
 
-def as_json(result: "Result") -> dict[str, Any]:
+def as_json(result: Result) -> dict[str, Any]:
     """Give the figures and the explanations in the types that JSON holds."""
     table = result.table
     return asdict(result.account) | {

@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -76,7 +76,7 @@ class NumberTotals(NamedTuple):
     @classmethod
     def of(
         cls, nodes: Nodes, columns: list[Column], groups: np.ndarray, n_clusters: int
-    ) -> "NumberTotals":
+    ) -> NumberTotals:
         """Add up the nodes by their `groups`; -1 leaves one out."""
         rows = _softened(np.array([nodes.values[column.name] for column in columns]).T)
         return cls(Moments.of(rows, groups, n_clusters), columns, len(nodes.columns))
@@ -99,7 +99,7 @@ class LevelTotals(NamedTuple):
     unit: float
 
     @classmethod
-    def of(cls, nodes: Nodes, block: Block, groups: np.ndarray, n_clusters: int) -> "LevelTotals":
+    def of(cls, nodes: Nodes, block: Block, groups: np.ndarray, n_clusters: int) -> LevelTotals:
         """Add up the nodes by their `groups`; -1 leaves one out."""
         column = next(column for column in nodes.columns if column.name == block.names[0])
         matrix = block.gather(nodes.values)
@@ -136,7 +136,7 @@ class LevelTotals(NamedTuple):
             yield cluster, Trait(name, level, kind, *figures)
 
 
-Totals: TypeAlias = NumberTotals | LevelTotals
+type Totals = NumberTotals | LevelTotals
 
 
 def add_up(nodes: Nodes, labels: np.ndarray, n_clusters: int) -> list[Totals]:

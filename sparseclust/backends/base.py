@@ -8,7 +8,7 @@ passes over rows and the steps of k-means. The rest is defined here, on its arra
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,10 +19,10 @@ from sparseclust.backends.streamed import StreamedRows
 from sparseclust.backends.training import Training
 from sparseclust.parameters import check_choice, check_integer
 
-Array: TypeAlias = Any
+type Array = Any
 """An array of the backend's namespace."""
 
-Sparse: TypeAlias = Any
+type Sparse = Any
 """A sparse matrix on the backend. Only its `shape` is public."""
 
 SOFTMAX_FLOOR = -30.0  # the product of two shares stays clear of slow subnormal numbers

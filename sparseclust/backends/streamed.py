@@ -19,16 +19,16 @@ class StreamedRows:
     steps: tuple[Step, ...] = ()
 
     @classmethod
-    def of(cls, source: Any) -> "StreamedRows":
+    def of(cls, source: Any) -> StreamedRows:
         """Stream a two-dimensional array as it is."""
         return cls(source, source.shape[1], source.dtype)
 
-    def then(self, step: Step) -> "StreamedRows":
+    def then(self, step: Step) -> StreamedRows:
         """Add a step on the host, which must treat rows independently."""
         empty = step(np.empty((0, self.n_columns), self.dtype))
         return StreamedRows(self.source, empty.shape[1], empty.dtype, (*self.steps, step))
 
-    def reading(self, source: Any) -> "StreamedRows":
+    def reading(self, source: Any) -> StreamedRows:
         """Apply the same steps to other rows."""
         return replace(self, source=source)
 

@@ -16,15 +16,13 @@ from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from sparseclust.backends.limits import usable_cores
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Ranges = list[tuple[int, int]]
 
 _MAX_WORKERS = 256  # threads start on demand, so this costs nothing
@@ -83,7 +81,9 @@ def default_count() -> int:
     return min(usable_cores(), _MAX_WORKERS)
 
 
-def run(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -> list[Result]:
+def run[Task, Result](
+    function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int
+) -> list[Result]:
     """Apply a function to each task on up to `n_threads` threads, and keep the order."""
     n_helpers = min(n_threads - max(len(_stages.get(())) - 1, 0), len(tasks)) - 1
     if n_helpers < 1:
@@ -110,7 +110,7 @@ def run(function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: in
     return results
 
 
-def run_stages(stages: Sequence[Callable[[], Result]], n_threads: int) -> list[Result]:
+def run_stages[Result](stages: Sequence[Callable[[], Result]], n_threads: int) -> list[Result]:
     """Call functions that use `run` themselves. Each leaves the others a thread while they last."""
     unfinished = list(stages)
 

@@ -24,9 +24,9 @@ class Edges(NamedTuple):
     """A symmetric graph without loops, as the entries of a CSR matrix with sorted indices."""
 
     indptr: np.ndarray  # int64, on the host
-    rows: "Array"  # int32
-    indices: "Array"  # int32
-    weights: "Array"
+    rows: Array  # int32
+    indices: Array  # int32
+    weights: Array
     floor: float  # at which the score of an edge is clamped
 
 
@@ -37,9 +37,9 @@ class Negatives(NamedTuple):
     gradient needs no writes to other rows.
     """
 
-    ring: "Array"  # (n,): the node at each place
-    places: "Array"  # (n,): the place of each node
-    offsets: "Array"  # each from 1 to n - 1
+    ring: Array  # (n,): the node at each place
+    places: Array  # (n,): the place of each node
+    offsets: Array  # each from 1 to n - 1
     weight: float
 
 
@@ -58,7 +58,7 @@ class Training:
     range_cells = 1 << 24  # of a temporary array
     n_threads = 1
 
-    def __init__(self, backend: "Backend") -> None:
+    def __init__(self, backend: Backend) -> None:
         self.backend: Any = backend
         self.xp = backend.xp
 
@@ -67,27 +67,27 @@ class Training:
         """Surround a series of steps, which all need arrays of the same shapes."""
         yield
 
-    def add(self, left: "Array", right: "Array") -> "Array":
+    def add(self, left: Array, right: Array) -> Array:
         """Compute ``left + right``."""
         return left + right
 
-    def product(self, block: "Array", weights: "Array") -> "Array":
+    def product(self, block: Array, weights: Array) -> Array:
         """Compute ``block @ weights``."""
         return block @ weights
 
-    def cross_product(self, left: "Array", right: "Array") -> "Array":
+    def cross_product(self, left: Array, right: Array) -> Array:
         """Compute ``left.T @ right``."""
         return left.T @ right
 
-    def rectify(self, block: "Array") -> None:
+    def rectify(self, block: Array) -> None:
         """Apply ReLU in place."""
         self.xp.maximum(block, 0, out=block)
 
-    def rectify_backward(self, gradient: "Array", output: "Array") -> None:
+    def rectify_backward(self, gradient: Array, output: Array) -> None:
         """Carry a gradient back through `rectify`, in place."""
         gradient *= output > 0
 
-    def project_to_sphere(self, block: "Array") -> "Array":
+    def project_to_sphere(self, block: Array) -> Array:
         """Apply ReLU and scale rows to unit length, in place. Return each row's factor."""
         self.rectify(block)
         norms = self.xp.sqrt(self.backend.row_dots(block, block))
@@ -95,16 +95,14 @@ class Training:
         block *= factors[:, None]
         return factors
 
-    def project_to_sphere_backward(
-        self, gradient: "Array", output: "Array", factors: "Array"
-    ) -> "Array":
+    def project_to_sphere_backward(self, gradient: Array, output: Array, factors: Array) -> Array:
         """Carry a gradient back through `project_to_sphere`."""
         radial = self.backend.row_dots(gradient, output)[:, None] * output
         return (gradient - radial) * factors[:, None] * (output > 0)
 
     def pair_loss(
-        self, embedding: "Array", edges: Edges, negatives: Negatives | None = None
-    ) -> tuple["Array", "Array"]:
+        self, embedding: Array, edges: Edges, negatives: Negatives | None = None
+    ) -> tuple[Array, Array]:
         """Sum a cross-entropy over pairs of nodes; also return its gradient.
 
         An edge adds ``-w_ij log(z_i . z_j)``, and a negative sample that is no edge adds
@@ -113,7 +111,7 @@ class Training:
         xp, (n_nodes, width) = self.xp, embedding.shape
         gradient = xp.zeros_like(embedding)
 
-        def attract(span: slice) -> "Array":
+        def attract(span: slice) -> Array:
             rows, weights = edges.rows[span], edges.weights[span]
             others = embedding[edges.indices[span]]
             logs, slopes = self.log(self.backend.row_dots(embedding[rows], others), edges.floor)
@@ -126,7 +124,7 @@ class Training:
         ring, places, offsets, weight = negatives
         keys = edges.rows.astype(np.int64) * n_nodes + edges.indices
 
-        def repel(span: slice) -> "Array":
+        def repel(span: slice) -> Array:
             partners = ring[(places[span, None] + offsets) % n_nodes]
             sought = xp.arange(span.start, span.stop, dtype=np.int64)[:, None] * n_nodes + partners
             is_non_edge = xp.searchsorted(keys, sought) == xp.searchsorted(keys, sought, "right")
@@ -138,14 +136,14 @@ class Training:
         return loss + self.sum_ranges(repel, n_nodes, len(offsets) * width), gradient
 
     def adam_update(
-        self, weights: "Array", gradient: "Array", mean: "Array", square: "Array", step: AdamStep
+        self, weights: Array, gradient: Array, mean: Array, square: Array, step: AdamStep
     ) -> None:
         """Update weights, and the running mean and square of their gradient, in place."""
         mean += (1 - step.mean_decay) * (gradient - mean)
         square += (1 - step.square_decay) * (gradient * gradient - square)
         weights -= step.size * mean / (self.xp.sqrt(square) + step.epsilon)
 
-    def log(self, values: "Array", floor: float = LOG_FLOOR) -> tuple["Array", "Array"]:
+    def log(self, values: Array, floor: float = LOG_FLOOR) -> tuple[Array, Array]:
         """Give the clamped logarithm and its slope. The slope takes the place of `values`."""
         is_free = values > floor
         self.xp.maximum(values, floor, out=values)

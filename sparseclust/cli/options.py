@@ -62,7 +62,7 @@ def literal(text: str) -> Any:
     """Read a number, a tuple, None or a truth value; anything else stays text."""
     try:
         return ast.literal_eval(text.capitalize() if text in ("none", "true", "false") else text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

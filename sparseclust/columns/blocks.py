@@ -66,7 +66,7 @@ class Block:
         is_alone: bool,
         genes: Genes | None,
         rng: np.random.Generator,
-    ) -> tuple["Block", np.ndarray]:
+    ) -> tuple[Block, np.ndarray]:
         """Fit to the nodes; also return their coordinates. Beside others, a block is narrow."""
         matrix = self.gather(values)
         if genes is not None and self.holds_expression(values):

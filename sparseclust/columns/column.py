@@ -1,7 +1,7 @@
 """A column's role, and its values in their own units."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,7 +10,7 @@ from sparseclust.validation import Matrix
 
 TYPES = ("number", "date", "category", "text", "count")
 
-Values: TypeAlias = dict[str, Matrix]
+type Values = dict[str, Matrix]
 """By column name: (n,) floats with NaN for a blank, or (n, len(levels)) counts, or the matrix."""
 
 

@@ -54,7 +54,7 @@ class Encoder:
         graph: csr_array | None,
         allows_nan: bool,
         genes: Genes | None = None,
-    ) -> tuple["Encoder", Matrix | None]:
+    ) -> tuple[Encoder, Matrix | None]:
         """Fit to the values of the feature columns; also return them encoded, if there are any."""
         encoder = cls(columns, find_blocks(columns), allows_nan)
         has_genes = genes and any(block.holds_expression(values) for block in encoder.blocks)

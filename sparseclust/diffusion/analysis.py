@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -44,8 +43,6 @@ _TINY = 20  # nodes; smaller communities, such as households, are stable without
 _FEW_TRIANGLES = 20  # as a closure
 _MANY_NODES = 100_000
 _SEARCH_NUMBERS = 280  # a node, for four or five blocks of a view
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -153,7 +150,7 @@ class Analysis:
     def _closure(self) -> float:
         return self._edges.closure(self.rng)
 
-    def _beside(self, task: Callable[[], Result], ahead: Callable[[], object]) -> Result:
+    def _beside[Result](self, task: Callable[[], Result], ahead: Callable[[], object]) -> Result:
         """Do a task, and meanwhile work `ahead` if the input is too small for kernels to share."""
         if self.graph.nnz > MANY_EDGES or self.graph.shape[0] > _MANY_NODES:
             return task()

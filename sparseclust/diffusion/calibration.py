@@ -23,7 +23,7 @@ class Calibration:
     weight: float = 1.0
 
     @classmethod
-    def fit(cls, sample: Memberships, reliability: float) -> "Calibration":
+    def fit(cls, sample: Memberships, reliability: float) -> Calibration:
         """Bring the mean confidence down to `reliability` of the way from ``1 / k`` to 1."""
         chance = 1 / sample.n_clusters
         target = chance + reliability * (1 - chance)

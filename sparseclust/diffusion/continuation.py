@@ -31,7 +31,7 @@ class Earlier(NamedTuple):
     embedding: np.ndarray  # (m, width)
 
     @classmethod
-    def of(cls, previous: Any, n_nodes: int) -> "Earlier":
+    def of(cls, previous: Any, n_nodes: int) -> Earlier:
         """Take a fitted estimator, whose nodes are the first of `n_nodes`."""
         if isinstance(previous, cls):
             return previous

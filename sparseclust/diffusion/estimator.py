@@ -1,7 +1,6 @@
 """The DiffusionClustering estimator."""
 
 import copy
-import warnings
 from numbers import Real
 from typing import Any, Self
 
@@ -26,6 +25,7 @@ from sparseclust.graph.modularity import Modularity
 from sparseclust.graph.normalization import without_loops
 from sparseclust.linalg.chebyshev import MAX_SCALE
 from sparseclust.linalg.lloyd import check_cluster_count, warn_of_empty_clusters
+from sparseclust.notices import warn
 from sparseclust.parameters import Seed, check_choice, check_integer, check_number, make_generator
 from sparseclust.validation import check_adjacency
 
@@ -308,11 +308,10 @@ class DiffusionClustering(InductiveClusterer):
         if n_clusters is not None:
             warn_of_empty_clusters(self._levels.labels[self.level_], n_clusters)
         elif not found.has_structure and self.n_clusters_ == 1:
-            warnings.warn(
+            warn(
                 "Found no clear structure, so all nodes are in one cluster. To cut anyway, give "
                 "n_clusters (-k on the command line).",
                 NoStructureWarning,
-                stacklevel=6,
             )
 
     def _adopt(self, field: MeanField, labels: np.ndarray, known: np.ndarray | None = None) -> None:

@@ -1,6 +1,5 @@
 """The whole method: from what hidden data say, to a start, to a posterior, to levels."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +30,7 @@ from sparseclust.features.streaming import Features
 from sparseclust.graph.modularity import Modularity
 from sparseclust.graph.normalization import without_loops
 from sparseclust.linalg.lloyd import number_by_size
+from sparseclust.notices import warn
 
 _SAMPLE_ROWS = 4096
 _SAMPLE_ROWS_PER_CLUSTER = 32
@@ -192,10 +192,9 @@ def _at_resolution(
     min_size = settings.min_cluster_size or _MIN_SIZE
     n_found = np.count_nonzero(np.bincount(start) >= min_size)
     if n_found > (settings.max_clusters or n_nodes):
-        warnings.warn(
+        warn(
             f"The data hold {n_found:,} clusters, which were merged to max_clusters="
-            f"{settings.max_clusters}.",
-            stacklevel=8,
+            f"{settings.max_clusters}."
         )
     start = scan.graph.nested_in(start).bound(start, settings.max_clusters or n_nodes, min_size)
     posterior = _refine(field, start, _count_steps(analysis, scan.best))
@@ -203,7 +202,7 @@ def _at_resolution(
         return _keep_all(posterior, start, min_size)
     sizes = np.bincount(posterior.memberships.labels, minlength=posterior.memberships.n_clusters)
     for memberships in (posterior.memberships, posterior.unblended):
-        memberships.drop(sizes < min(min_size, sizes.max()), int(sizes.argmax()))
+        memberships.drop(sizes < min(min_size, int(sizes.max())), int(sizes.argmax()))
     return posterior
 
 

@@ -36,7 +36,7 @@ class PieceGraph(ABC):
     pieces: np.ndarray  # (n,), of each node
 
     @abstractmethod
-    def nested_in(self, labels: np.ndarray) -> "PieceGraph":
+    def nested_in(self, labels: np.ndarray) -> PieceGraph:
         """Cut the pieces so that none has nodes of two clusters."""
 
     def partition(self, resolution: float, rng: np.random.Generator) -> np.ndarray:
@@ -99,7 +99,7 @@ class Scan(NamedTuple):
 class EdgeGraph(PieceGraph):
     """The graph as it is."""
 
-    def nested_in(self, labels: np.ndarray) -> "EdgeGraph":
+    def nested_in(self, labels: np.ndarray) -> EdgeGraph:
         return self
 
 

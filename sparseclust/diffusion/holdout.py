@@ -38,7 +38,7 @@ class EdgeSplit(NamedTuple):
     entries: np.ndarray  # (m,), their places in the graph's data
 
     @classmethod
-    def draw(cls, graph: csr_array, rng: np.random.Generator) -> "EdgeSplit":
+    def draw(cls, graph: csr_array, rng: np.random.Generator) -> EdgeSplit:
         """Hide random edges of a symmetric graph without loops."""
         # Each edge is stored twice, and only entries above the diagonal are kept.
         n_drawn = min(round(_HIDDEN_SHARE * graph.nnz), 2 * _MAX_HIDDEN)

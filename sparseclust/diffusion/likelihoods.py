@@ -6,7 +6,7 @@ part taken out (leave-one-out), or a wrong label would confirm itself.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -28,8 +28,8 @@ from sparseclust.graph.modularity import Modularity
 from sparseclust.graph.normalization import reciprocal, row_sums
 from sparseclust.validation import Matrix
 
-Nodes: TypeAlias = slice | np.ndarray
-Logits: TypeAlias = Callable[[Nodes], np.ndarray]
+type Nodes = slice | np.ndarray
+type Logits = Callable[[Nodes], np.ndarray]
 """Gives some nodes their log odds for each cluster, before damping."""
 
 _SHRINKAGE = 0.3  # of the covariance, toward a sphere

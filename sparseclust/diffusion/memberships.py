@@ -96,7 +96,7 @@ class Memberships:
         kernels.spread_rows(self.arrays, shares)
         return shares
 
-    def __getitem__(self, nodes: slice | np.ndarray) -> "Memberships":
+    def __getitem__(self, nodes: slice | np.ndarray) -> Memberships:
         return Memberships(self.clusters[nodes], self.shares[nodes], self.n_clusters)
 
     def pin(self, labels: np.ndarray) -> None:
@@ -118,7 +118,7 @@ class Memberships:
         shares[is_lost, 0] = min(1.01 / np.count_nonzero(~is_dropped), 1)  # just above chance
         self.shares[nodes] = shares
 
-    def stack(self, below: "Memberships") -> "Memberships":
+    def stack(self, below: Memberships) -> Memberships:
         """Append the rows of other memberships."""
         width = max(self.width, below.width)
         clusters, shares = (
@@ -135,7 +135,7 @@ class Memberships:
             rows = read_only(rows.astype(np.float32, copy=False))
             kernels.add_dense_rows(rows, self.arrays, sums)
 
-    def mix(self, host: CpuBackend, other: "Memberships", share: float) -> "Memberships":
+    def mix(self, host: CpuBackend, other: Memberships, share: float) -> Memberships:
         """Take `share` of the other memberships, and the rest of these."""
         if share == 0:
             return self

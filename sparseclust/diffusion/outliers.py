@@ -34,7 +34,7 @@ class FeatureSpread:
         known: np.ndarray,
         labels: np.ndarray,
         sample: np.ndarray,
-    ) -> "FeatureSpread":
+    ) -> FeatureSpread:
         """Fit to coordinates, whose rows have shrunk with the share of them that is not `known`."""
         n_clusters = int(labels.max()) + 1
         means = host.group_sums(points, labels, n_clusters)
@@ -84,7 +84,7 @@ class OutlierModel:
     dispersion: float  # of that share, over what independent edges would give
 
     @classmethod
-    def fit(cls, field: MeanField, labels: np.ndarray) -> tuple["OutlierModel", np.ndarray]:
+    def fit(cls, field: MeanField, labels: np.ndarray) -> tuple[OutlierModel, np.ndarray]:
         """Fit to the nodes; also score them."""
         host, features, points, known = field.host, None, None, None
         if field.features is not None:

@@ -37,7 +37,7 @@ class Classifier:
     @classmethod
     def of(
         cls, host: CpuBackend, posterior: Posterior, order: np.ndarray, calibration: Calibration
-    ) -> "Classifier":
+    ) -> Classifier:
         """Keep the model behind a posterior, for the clusters in `order`."""
         log_priors, counts, coordinates, affinities, edge_weight, own_share = posterior.mixture
         messages = posterior.memberships

@@ -34,7 +34,7 @@ class SimilarityGraph(PieceGraph):
         sample: np.ndarray,
         n_pieces: int,
         rng: np.random.Generator,
-    ) -> "SimilarityGraph":
+    ) -> SimilarityGraph:
         """Cut an embedding into pieces by k-means on a sample.
 
         Each column is first multiplied by its spread, so that the weak ones part clusters only
@@ -49,7 +49,7 @@ class SimilarityGraph(PieceGraph):
         return cls._of_pieces(backend, points, pieces)
 
     @classmethod
-    def _of_pieces(cls, backend: Backend, points: Array, pieces: np.ndarray) -> "SimilarityGraph":
+    def _of_pieces(cls, backend: Backend, points: Array, pieces: np.ndarray) -> SimilarityGraph:
         sizes, directions = np.bincount(pieces), _directions(backend, points, pieces)
         weights = (sizes / sizes.mean()).astype(np.float32)
 
@@ -62,7 +62,7 @@ class SimilarityGraph(PieceGraph):
         links = vstack([link(span) for span in spans_of(len(sizes), len(sizes))], format="csr")
         return cls(Modularity.of(links), pieces, backend, points)
 
-    def nested_in(self, labels: np.ndarray) -> "SimilarityGraph":
+    def nested_in(self, labels: np.ndarray) -> SimilarityGraph:
         n_pieces = len(self.objective.volumes)
         keys, parts, sizes = np.unique(
             labels.astype(np.int64) * n_pieces + self.pieces,
@@ -73,7 +73,7 @@ class SimilarityGraph(PieceGraph):
         parents, directions = keys // n_pieces, _directions(self.backend, self.points, parts)
         homes = np.arange(len(keys))
         for siblings in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(parents)) + 1):
-            least = min(len(labels) / n_pieces / 3, sizes[siblings].max())
+            least = min(len(labels) / n_pieces / 3, float(sizes[siblings].max()))
             kept = siblings[sizes[siblings] >= least]
             homes[siblings] = kept[(directions[siblings] @ directions[kept].T).argmax(axis=1)]
         return self._of_pieces(self.backend, self.points, compact(homes)[parts])

@@ -267,7 +267,7 @@ def _settle(
     while True:
         shares = domains._memberships(host, smoother, rows, embedding)
         sizes = np.bincount(shares.argmax(axis=1), minlength=shares.shape[1])
-        least = min(settings.min_cluster_size or _LEAST_SIZE, sizes.max())
+        least = min(settings.min_cluster_size or _LEAST_SIZE, int(sizes.max()))
         small = np.flatnonzero((sizes > 0) & (sizes < least))
         if settings.n_clusters and domains.own is not None and not sizes.all():
             domains = replace(domains, own=None)

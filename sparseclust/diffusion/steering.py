@@ -28,7 +28,7 @@ class Guide(NamedTuple):
     max_clusters: int | None
 
     @classmethod
-    def of(cls, known: Any, previous: Any, n_nodes: int, settings: Settings) -> "Guide | None":
+    def of(cls, known: Any, previous: Any, n_nodes: int, settings: Settings) -> Guide | None:
         """Validate the arguments of `fit`; None if they steer nothing."""
         if known is not None:
             known = check_known(known, n_nodes, settings.n_clusters or settings.max_clusters)

@@ -25,7 +25,7 @@ class Weighting:
     unit: float = 1.0
 
     @classmethod
-    def fit(cls, graph: csr_array, kind: str = "as given") -> "Weighting":
+    def fit(cls, graph: csr_array, kind: str = "as given") -> Weighting:
         """Fit one kind to a graph."""
         median = float(np.median(graph.data[:: graph.nnz // 65_536 + 1])) if graph.nnz else 1.0
         plain = cls(kind, median)

@@ -1,6 +1,5 @@
 """The EGAE estimator."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import fields
 from types import MappingProxyType
@@ -18,6 +17,7 @@ from sparseclust.egae.losses import score_pairs
 from sparseclust.egae.recipe import Recipe
 from sparseclust.features.streaming import Features, stored_entries
 from sparseclust.linalg.relaxation import Relaxation
+from sparseclust.notices import warn
 from sparseclust.parameters import Seed, check_integer
 
 PAPER_RECIPE: Mapping[str, Any] = MappingProxyType(
@@ -275,7 +275,7 @@ class EGAE(GraphClusterer):
         if fault := diagnose(self.embedding_, self.weights_, self.n_clusters, jitter):
             advice = "Check that the features vary, or lower l1, alpha or learning_rate."
             message = f"The embedding collapsed: {fault}. {advice}"
-            warnings.warn(message, CollapseWarning, stacklevel=5)  # the caller of `fit`
+            warn(message, CollapseWarning)
 
     def _embed(self, backend: Backend, features: Features, links: Links) -> np.ndarray:
         return np.array(backend.to_host(self._encoder.embed(backend, features, *links)))

@@ -32,7 +32,7 @@ class Signals:
     @classmethod
     def of(
         cls, backend: Backend, graph: csr_array, features: Array | csr_array, scale: float | None
-    ) -> tuple["Signals", Array | None]:
+    ) -> tuple[Signals, Array | None]:
         """Filter the features if there is a `scale`; also return their smooth part."""
         n_nodes = graph.shape[0]
         loops = eye_array(n_nodes, dtype=graph.dtype, format="csr")

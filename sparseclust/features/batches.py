@@ -44,7 +44,7 @@ class Batches(NamedTuple):
     codes: np.ndarray  # (n,), positions in `names`
 
     @classmethod
-    def of(cls, batch: Any, n_nodes: int) -> "Batches":
+    def of(cls, batch: Any, n_nodes: int) -> Batches:
         """Validate a value for each node; None makes them one batch without a name."""
         if batch is None:
             return cls([""], np.zeros(n_nodes, np.int32))
@@ -94,7 +94,7 @@ class BatchCorrection:
         graph: csr_array | None,
         n_clusters: Any,
         rng: np.random.Generator,
-    ) -> tuple["BatchCorrection", np.ndarray]:
+    ) -> tuple[BatchCorrection, np.ndarray]:
         """Fit to validated features; also return them corrected, as `Scaled`.
 
         A `graph` whose neighbours are alike serves to average out noise, within each batch.

@@ -1,7 +1,6 @@
 """Principal components, fitted on a sample and within batches. Sparse features stay sparse."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,7 +22,7 @@ from sparseclust.linalg.operators import as_operator, symmetric_operator
 from sparseclust.linalg.svd import truncated_svd
 from sparseclust.validation import Matrix
 
-Scaler: TypeAlias = TfIdf | StandardScaler | LogNormalizer
+type Scaler = TfIdf | StandardScaler | LogNormalizer
 
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 30_000, 1 << 24
 _CHUNK_ENTRIES = 1 << 19
@@ -54,7 +53,7 @@ class Components:
         batches: np.ndarray | None,
         rng: np.random.Generator,
         scaler: Scaler | None = None,
-    ) -> "Components":
+    ) -> Components:
         """Find `width` axes of what varies within batches; by default, scale as suits the kind."""
         if scaler is None:
             features = (

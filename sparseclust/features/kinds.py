@@ -1,6 +1,6 @@
 """What kind features are. Each rule goes by shares of the entries, so no one cell decides."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,7 +11,7 @@ from sparseclust.features.streaming import DenseFeatures, Features, scan_entries
 from sparseclust.graph.normalization import reciprocal
 from sparseclust.validation import Matrix, stored_values
 
-Kind: TypeAlias = Literal["counts", "sparse", "measurements"]
+type Kind = Literal["counts", "sparse", "measurements"]
 
 MIN_COLUMNS = 16  # with fewer, a row's length is too much of what it says to drop it
 _MAX_DENSITY = 0.75  # of counts
@@ -29,7 +29,7 @@ class ColumnTotals(NamedTuple):
     magnitude: np.ndarray  # of the absolute values
 
     @classmethod
-    def of(cls, features: Features | np.ndarray) -> "ColumnTotals":
+    def of(cls, features: Features | np.ndarray) -> ColumnTotals:
         """Add up validated features, which may hold NaN."""
         if isinstance(features, DenseFeatures):
             return cls(*features.total(_dense_totals))

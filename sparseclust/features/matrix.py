@@ -1,15 +1,13 @@
 """Units and forms of validated matrices in memory."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
 from sparseclust.validation import Matrix, stored_values
-
-SameKind = TypeVar("SameKind", bound=Matrix)
 
 _SAFE_EXPONENT = 20  # within 2**±20, float32 holds sums of fourth powers
 
@@ -26,12 +24,12 @@ def find_unit(matrix: Matrix) -> float:
     return math.ldexp(1.0, exponent) if abs(exponent) > _SAFE_EXPONENT else 1.0
 
 
-def remove_unit(matrix: SameKind, unit: float) -> SameKind:
+def remove_unit[SameKind: Matrix](matrix: SameKind, unit: float) -> SameKind:
     """Divide by a unit from `find_unit`, without a copy if it is 1."""
     return matrix if unit == 1 else with_values(matrix, stored_values(matrix) / unit)
 
 
-def with_values(matrix: SameKind, values: Any) -> SameKind:
+def with_values[SameKind: Matrix](matrix: SameKind, values: Any) -> SameKind:
     """Make a matrix with the same pattern and other stored values."""
     if isinstance(matrix, csr_array):
         return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)

@@ -58,7 +58,7 @@ class Preprocessor:
         rng: np.random.Generator,
         width: int = MAX_WIDTH,
         n_iter: int = 2,
-    ) -> tuple["Preprocessor", Attributes]:
+    ) -> tuple[Preprocessor, Attributes]:
         """Fit to features; also return them transformed, with at most `width` coordinates."""
         kind, known, mean_count = kind_of(features), known_shares(features), None
         if kind == "counts":

@@ -45,7 +45,7 @@ class Reduction:
         rng: np.random.Generator,
         n_iter: int = 3,
         kind: Kind | None = None,
-    ) -> tuple["Reduction", Array]:
+    ) -> tuple[Reduction, Array]:
         """Fit to validated features; also return them reduced, to at most `width` columns."""
         kind = kind or kind_of(features)
         if kind != "measurements":

@@ -38,7 +38,7 @@ class TfIdf:
     weights: np.ndarray  # (d,)
 
     @classmethod
-    def fit(cls, features: Features) -> "TfIdf":
+    def fit(cls, features: Features) -> TfIdf:
         """Fit to validated features without NaN."""
         totals, unit = ColumnTotals.of(features), count_unit(features)
         if unit is not None:
@@ -119,7 +119,7 @@ class Softening:
     limit: float = 30.0  # scales from the median, beyond which all values are alike
 
     @classmethod
-    def fit(cls, sample: np.ndarray, columns: np.ndarray) -> "Softening":
+    def fit(cls, sample: np.ndarray, columns: np.ndarray) -> Softening:
         """Fit to a sample of these columns."""
         medians = _quantiles(sample, 0.5)
         deviations = np.abs(sample - medians)
@@ -155,7 +155,7 @@ class StandardScaler:
     softening: Softening | None = None
 
     @classmethod
-    def fit(cls, features: DenseFeatures) -> "StandardScaler":
+    def fit(cls, features: DenseFeatures) -> StandardScaler:
         """Fit to validated features. Those that are scaled already get one factor for all."""
         means, spreads = _moments(features)
         if features.is_scaled:

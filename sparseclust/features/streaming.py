@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
@@ -19,8 +19,6 @@ _FETCH_CELLS = 1 << 21
 _SAMPLE_ROWS = 20_000
 _SMALL_CELLS = 1 << 24
 _PART = 1 << 16  # entries whose temporaries stay in cache
-
-Result = TypeVar("Result")
 
 
 class Scaled(np.ndarray):
@@ -55,7 +53,7 @@ class DenseFeatures:
         lows, highs, n_missing, n_zeros = zip(*self.backend.scan(_profile, self.rows), strict=True)
         return Profile(np.fmin.reduce(lows), np.fmax.reduce(highs), sum(n_missing), sum(n_zeros))
 
-    def then(self, step: Step) -> "DenseFeatures":
+    def then(self, step: Step) -> DenseFeatures:
         """Transform rows as they are read."""
         return replace(self, rows=self.rows.then(step))
 
@@ -73,7 +71,7 @@ class DenseFeatures:
         return self.total(lambda rows: rows.sum(axis=0, dtype=np.float64)) / self.shape[0]
 
 
-Features: TypeAlias = csr_array | DenseFeatures
+type Features = csr_array | DenseFeatures
 
 
 def read_features(backend: Backend, X: Any, name: str, *, allow_missing: bool = False) -> Features:
@@ -203,7 +201,9 @@ def map_entries(features: Features, function: Callable[[np.ndarray], np.ndarray]
     return with_values(features, function(features.data))
 
 
-def scan_entries(features: Features, function: Callable[[np.ndarray], Result]) -> list[Result]:
+def scan_entries[Result](
+    features: Features, function: Callable[[np.ndarray], Result]
+) -> list[Result]:
     """Apply a function to successive parts of the entries that are not zero; some may be empty."""
     if isinstance(features, DenseFeatures):
         return features.backend.scan(lambda rows: function(rows[rows != 0]), features.rows)

@@ -35,9 +35,9 @@ class Affinity:
     --------
     Two groups of customers and products, and one purchase across them:
 
-    >>> from scipy.sparse import block_array, block_diag
+    >>> from scipy.sparse import block_array, block_diag, csr_array
     >>> from sparseclust.backends import open_backend
-    >>> bought = block_diag([np.ones((20, 10))] * 2, format="lil")
+    >>> bought = block_diag([csr_array(np.ones((20, 10)))] * 2, format="lil")
     >>> bought[0, 19] = 1
     >>> graph = csr_array(block_array([[None, bought], [bought.T, None]]))
     >>> with open_backend() as backend:
@@ -56,7 +56,7 @@ class Affinity:
     @classmethod
     def fit(
         cls, backend: Backend, graph: csr_array, kinds: np.ndarray
-    ) -> tuple["Affinity", csr_array]:
+    ) -> tuple[Affinity, csr_array]:
         """Fit to a symmetric graph whose `kinds` are 0 and 1; also return it reweighted."""
         unit = float(np.median(graph.data))
         damped = with_values(graph, np.log1p(graph.data / unit).astype(np.float32))

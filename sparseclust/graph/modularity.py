@@ -85,7 +85,7 @@ class Modularity:
         inside = 1 - clusters.links.data.sum(dtype=np.float64) / total
         return float(inside - resolution * clusters.chance)
 
-    def contract(self, labels: np.ndarray, n_clusters: int = 0) -> "Modularity":
+    def contract(self, labels: np.ndarray, n_clusters: int = 0) -> Modularity:
         """Make a node of each cluster, and of each unused label below `n_clusters`."""
         volumes = np.bincount(labels, self.volumes, n_clusters)  # which also refuses -1
         n_clusters = len(volumes)
@@ -120,14 +120,14 @@ class Modularity:
         expected = (stays**3).sum() + 3 * stays @ returns + blocks.closure(rng)
         return bool(0.5 * expected < closure < 1.25 * expected)
 
-    def within(self, labels: np.ndarray) -> "Modularity":
+    def within(self, labels: np.ndarray) -> Modularity:
         """Cut the links between clusters, so that every partition found is nested in `labels`."""
         links = self.links
         is_inside = np.repeat(labels, np.diff(links.indptr)) == labels[links.indices]
         return Modularity(with_values(links, links.data * is_inside), self.volumes)
 
     def merge(
-        self, labels: np.ndarray, sizes: np.ndarray, max_clusters: int, min_size: int = 1
+        self, labels: np.ndarray, sizes: np.ndarray, max_clusters: int, min_size: float = 1
     ) -> np.ndarray:
         """Join clusters until there are few enough, and all are large enough.
 
@@ -139,7 +139,7 @@ class Modularity:
         sizes = np.bincount(labels, sizes)
         if len(sizes) > max_clusters:  # or specks, which nothing attracts, would outlast the rest
             last_kept = np.sort(sizes)[-max_clusters]
-            min_size = max(min_size, min(last_kept, SPECK * sizes.sum() / max_clusters))
+            min_size = max(min_size, min(float(last_kept), SPECK * sizes.sum() / max_clusters))
         while True:
             partners, ratios = graph._closest()
             n_joins = min(int((sizes >= min_size).sum()) - max_clusters, len(sizes) // 8 + 1)

@@ -95,7 +95,7 @@ class NeighborSpace:
     n_neighbors: int = N_NEIGHBORS  # of a new row
 
     @classmethod
-    def fit(cls, backend: Backend, features: Features, *, scale: bool = True) -> "NeighborSpace":
+    def fit(cls, backend: Backend, features: Features, *, scale: bool = True) -> NeighborSpace:
         """Place validated features. Without `scale`, dense ones keep their distances."""
         scaler: TfIdf | StandardScaler
         if scale or isinstance(features, csr_array):

@@ -11,9 +11,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _DRAFT = ".sparseclust-draft-"
 _OWNER = re.compile(rf"{re.escape(_DRAFT)}(?P<host>[0-9a-f]{{8}})-(?P<process>\d{{1,9}})-")

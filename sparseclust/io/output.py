@@ -95,7 +95,8 @@ def write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
 def plain_columns(frame: pd.DataFrame) -> pa.Table:
     """Convert a table to numbers, truth values, dates and text, with scores of four decimals."""
     table = _to_arrow(frame)
-    return pa.table(list(map(_plain, table.column_names, table.columns)), table.column_names)
+    names = table.column_names
+    return pa.table(list(map(_plain, names, table.columns, strict=True)), names)
 
 
 def _plain(name: str, cells: Any) -> Any:
@@ -141,7 +142,8 @@ def _write_text(frame: pd.DataFrame, file: Any, separator: str) -> None:
     file.write(f"{separator.join(_as_fields('', pa.array(names)).to_pylist())}\n".encode())
 
     def lines_of(batch: pa.RecordBatch) -> pa.Array:
-        parts = [part for field in map(_as_fields, names, batch) for part in (field, separator)]
+        fields = map(_as_fields, names, batch, strict=True)
+        parts = [part for field in fields for part in (field, separator)]
         return joined(*parts[:-1], "\n")
 
     batches = table.to_batches(_STEP)

@@ -72,7 +72,7 @@ class Part:
         """Whether the ids are mere row numbers."""
         return self.is_ordered and self.own_ids is not None
 
-    def named(self, ids: pa.Array, *, is_ordered: bool = False) -> "Part":
+    def named(self, ids: pa.Array, *, is_ordered: bool = False) -> Part:
         """Give the rows these ids in place of their numbers."""
         return replace(self, ids=ids, own_ids=None, is_ordered=is_ordered)
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,7 @@ from sparseclust.backends import threads
 from sparseclust.io.account import listed, quoted
 from sparseclust.io.numbering import number_texts
 
-Cells: TypeAlias = pa.ChunkedArray
-_Found = TypeVar("_Found")
+type Cells = pa.ChunkedArray
 
 _N_STRETCHES = 40
 _MIN_THREADED_ROWS = 50_000
@@ -83,11 +82,11 @@ class Table:
         """Find the columns whose bare names are among `choices`."""
         return [column for column, name in enumerate(self.names) if bare_name(name) in choices]
 
-    def head(self, count: int) -> "Table":
+    def head(self, count: int) -> Table:
         """Keep the first rows."""
         return replace(self, columns=[column[:count] for column in self.columns])
 
-    def sample(self, count: int) -> "Table":
+    def sample(self, count: int) -> Table:
         """Keep about `count` rows, in stretches from the top to the bottom."""
         if len(self) <= count:
             return self
@@ -99,18 +98,18 @@ class Table:
         ]
         return replace(self, columns=columns)
 
-    def skip(self, count: int) -> "Table":
+    def skip(self, count: int) -> Table:
         """Leave out the first rows."""
         locate, columns = self.locate, [column[count:] for column in self.columns]
         return replace(self, columns=columns, locate=lambda row: locate(row + count))
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         """Pick rows; -1 gives a blank one."""
         locate, positions = self.locate, blank_if_absent(rows)
         columns = [column.take(positions) for column in self.columns]
         return replace(self, columns=columns, locate=lambda row: locate(int(rows[row])))
 
-    def with_columns(self, columns: list[int]) -> "Table":
+    def with_columns(self, columns: list[int]) -> Table:
         """Pick columns, which keep their names and numbers."""
         return replace(
             self,
@@ -120,7 +119,9 @@ class Table:
         )
 
 
-def map_parts(function: Callable[[Any], _Found], parts: Sequence[Any], n_rows: int) -> list[_Found]:
+def map_parts[Found](
+    function: Callable[[Any], Found], parts: Sequence[Any], n_rows: int
+) -> list[Found]:
     """Work on each part of a job, such as a column, on threads if the table is long enough."""
     n_threads = threads.default_count() if n_rows > _MIN_THREADED_ROWS else 1
     return threads.run(function, parts, n_threads)

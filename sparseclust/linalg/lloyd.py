@@ -1,7 +1,6 @@
 """k-means by Lloyd's algorithm, with all restarts advancing in one pass over the points."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.sparse import issparse
 
 from sparseclust.backends import Array, Backend, BackendChoice, open_backend
 from sparseclust.features.streaming import as_dense, read_features, unit_of, without_unit
+from sparseclust.notices import warn
 from sparseclust.parameters import Seed, check_integer, make_generator
 
 _MAX_ITER = 300
@@ -201,9 +201,8 @@ def warn_of_empty_clusters(labels: np.ndarray, n_clusters: int) -> None:
     if (n_found := int(labels.max()) + 1) < n_clusters:
         from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
 
-        warnings.warn(
+        warn(
             f"Found {n_found} distinct cluster(s), fewer than n_clusters={n_clusters}: "
             "too many nodes look alike.",
             ConvergenceWarning,
-            stacklevel=3,
         )

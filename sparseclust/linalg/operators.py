@@ -20,11 +20,11 @@ class Operator:
     apply_transposed: Callable[[Array], Array]
 
     @property
-    def T(self) -> "Operator":
+    def T(self) -> Operator:
         """The transposed map."""
         return Operator(self.shape[::-1], self.apply_transposed, self.apply)
 
-    def after(self, first: "Operator") -> "Operator":
+    def after(self, first: Operator) -> Operator:
         """Compose two maps, as ``self @ first``."""
         return Operator(
             (self.shape[0], first.shape[1]),

@@ -1,6 +1,5 @@
 """The relaxed k-means problem of the EGAE paper (Eq. 14 and 28), and its rounding to clusters."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ from sparseclust.linalg.lloyd import Partition, best_partition
 from sparseclust.linalg.lobpcg import leading_eigenpairs
 from sparseclust.linalg.operators import Operator, as_operator, block_operator, symmetric_operator
 from sparseclust.linalg.svd import singular_axes, truncated_svd
+from sparseclust.notices import warn
 
 _N_ITER = 8  # of the randomized SVD, for sparse points
 
@@ -42,7 +42,7 @@ def solve_indicator(
     pairs = leading_eigenpairs(backend, operator, n_clusters, indicator, row_scales, rng)
     if not pairs.converged:
         message = "The eigenvectors for adjacency sharing did not converge; try a smaller beta."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return pairs.vectors, pairs.values
 
 
@@ -73,7 +73,7 @@ class Relaxation:
         beta: float,
         n_init: int,
         rng: np.random.Generator,
-    ) -> tuple["Relaxation", np.ndarray, Partition]:
+    ) -> tuple[Relaxation, np.ndarray, Partition]:
         """Run Algorithm 1; also return the unit rows of `P` and their partition, on the host."""
         laplacian = shared_laplacian(graph, beta)
         indicator, eigenvalues = solve_indicator(backend, points, n_clusters, rng, laplacian)

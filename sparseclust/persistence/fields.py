@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from types import NoneType, UnionType
-from typing import Any, NamedTuple, TypeAlias, get_args, get_origin
+from typing import Any, NamedTuple, get_args, get_origin
 
 import numpy as np
 from scipy.sparse import csr_array
 
-Entries: TypeAlias = dict[str, Any]
+type Entries = dict[str, Any]
 """By dotted key, an array or a value that JSON can hold."""
 
 REQUIRED: Any = object()

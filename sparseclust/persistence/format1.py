@@ -5,7 +5,7 @@ is a list of items. Nothing names a class of the package, so these conversions n
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.fft import dct
@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, diags_array
 
 from sparseclust.persistence.fields import Entries, Sparse
 
-Tree: TypeAlias = dict[str, Any]
+type Tree = dict[str, Any]
 
 
 def convert(described: Any, arrays: Mapping[str, np.ndarray]) -> Entries:

@@ -15,10 +15,10 @@ class Branch:
     number: int
     name: str
     size: int
-    children: list["Branch"] = field(default_factory=list)  # on the next level, from the largest
+    children: list[Branch] = field(default_factory=list)  # on the next level, from the largest
 
     @property
-    def parts(self) -> list["Branch"]:
+    def parts(self) -> list[Branch]:
         """What it opens into, on the first level that divides it."""
         return self.children[0].parts if len(self.children) == 1 else self.children
 
@@ -32,7 +32,7 @@ class Outline:
     level: int
 
     @classmethod
-    def of(cls, result: Any) -> "Outline":
+    def of(cls, result: Any) -> Outline:
         """Name the clusters of each level of a result."""
         estimator, own, branches, codes = result.estimator, result.level, [], []
         levels, finest = getattr(estimator, "levels_", [estimator.labels_]), result.explanation

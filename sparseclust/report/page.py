@@ -157,7 +157,8 @@ def _main_classes(result: Any) -> dict[int, tuple[str, float]]:
     """Find each cluster's most common true class, with its share."""
     if result.truth is None:
         return {}
-    labels, codes, found = result.table["cluster"].to_numpy(), result.truth.codes, {}
+    labels, codes = result.table["cluster"].to_numpy(), result.truth.codes
+    found: dict[int, tuple[str, float]] = {}
     for number in (cluster.number for cluster in _largest(result)):
         if (counts := np.bincount(codes[(labels == number) & (codes >= 0)])).any():
             found[number] = result.truth.categories[counts.argmax()], counts.max() / counts.sum()

@@ -60,7 +60,7 @@ class CpuSparse:
         return list(pairwise([0, *inner.tolist(), n_rows]))
 
 
-def multiply(backend: "CpuBackend", matrix: CpuSparse, block: np.ndarray) -> np.ndarray:
+def multiply(backend: CpuBackend, matrix: CpuSparse, block: np.ndarray) -> np.ndarray:
     """Do `Backend.multiply`."""
     if len(block) != matrix.shape[1]:  # the kernel would read out of bounds
         raise ValueError(f"Cannot multiply shapes {matrix.shape} and {block.shape}.")
@@ -77,7 +77,7 @@ def multiply(backend: "CpuBackend", matrix: CpuSparse, block: np.ndarray) -> np.
 
 
 def chebyshev(
-    backend: "CpuBackend", matrix: CpuSparse | Rescaled, block: np.ndarray, coefficients: np.ndarray
+    backend: CpuBackend, matrix: CpuSparse | Rescaled, block: np.ndarray, coefficients: np.ndarray
 ) -> np.ndarray:
     """Do `Backend.chebyshev`, on tiles of columns."""
     matrix, factors = matrix if isinstance(matrix, Rescaled) else (matrix, matrix.arrays[4])
@@ -112,7 +112,7 @@ def chebyshev(
 
 
 def _clenshaw(
-    backend: "CpuBackend",
+    backend: CpuBackend,
     arrays: Csr,
     tile: np.ndarray,
     coefficients: np.ndarray,
@@ -133,7 +133,7 @@ def _clenshaw(
 
 
 def _forward(
-    backend: "CpuBackend",
+    backend: CpuBackend,
     arrays: Csr,
     tile: np.ndarray,
     coefficients: np.ndarray,
@@ -153,7 +153,7 @@ def _forward(
     return sums
 
 
-def _padded_copy(backend: "CpuBackend", block: np.ndarray, ranges: Ranges) -> np.ndarray:
+def _padded_copy(backend: CpuBackend, block: np.ndarray, ranges: Ranges) -> np.ndarray:
     copy = backend.empty(len(block), _padded(block.shape[1]))
     backend.run_kernel(_copy_rows, (block, copy), ranges)
     return copy

@@ -51,10 +51,10 @@ class BufferPool:
 class CpuTraining(Training):
     """Overrides each operation that a step repeats."""
 
-    backend: "CpuBackend"
+    backend: CpuBackend
     range_cells = 1 << 18
 
-    def __init__(self, backend: "CpuBackend") -> None:
+    def __init__(self, backend: CpuBackend) -> None:
         super().__init__(backend)
         self.n_threads = backend.n_threads
 

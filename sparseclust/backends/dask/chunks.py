@@ -37,7 +37,7 @@ class MappedFile:
     ndim = 2
 
     @classmethod
-    def of(cls, array: np.memmap) -> "MappedFile":
+    def of(cls, array: np.memmap) -> MappedFile:
         """Describe the file that is now at the path of a map."""
         path, order = str(array.filename), "C" if array.flags.c_contiguous else "F"
         return cls(path, array.dtype, array.offset, array.shape, order, file_stamp(path))

@@ -69,7 +69,7 @@ def reading(path: Path, format_name: str) -> Iterator[None]:
     """Report whatever a format's library raises on a damaged file as one error."""
     try:
         yield
-    except (ImportError, PermissionError):
+    except ImportError, PermissionError:
         raise
     except Exception as error:  # each library has its own classes, and leaks built-in ones
         raise ValueError(f"Cannot read {path} as {format_name}: {error}") from error

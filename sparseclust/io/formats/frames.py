@@ -148,7 +148,7 @@ def _from_series(series: pd.Series) -> Cells:
         series = series.cat.rename_categories(str)
     try:
         cells = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # objects of several types
+    except pa.ArrowException, OverflowError:  # objects of several types
         cells = pa.array(series.astype(str).where(series.notna()), from_pandas=True)
     return _plain(cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells]))
 

@@ -28,21 +28,21 @@ class End:
     ids: pa.Array
     codes: np.ndarray  # each row's place among the ids, or -1
 
-    def renamed(self, ids: pa.Array) -> "End":
+    def renamed(self, ids: pa.Array) -> End:
         """Respell the ids, of which some may become equal."""
         if ids.equals(self.ids):
             return self
         merged, places = distinct(pa.chunked_array([ids]))
         return End(merged, np.append(places, np.int32(-1))[self.codes])
 
-    def without(self, is_dropped: np.ndarray) -> "End":
+    def without(self, is_dropped: np.ndarray) -> End:
         """Make some ids blank."""
         if not is_dropped.any():
             return self
         places = np.where(is_dropped, -1, np.cumsum(~is_dropped) - 1)
         return End(self.ids.filter(~is_dropped), np.append(places, -1)[self.codes])
 
-    def take(self, rows: np.ndarray) -> "End":
+    def take(self, rows: np.ndarray) -> End:
         """Pick rows, and keep the ids that they use."""
         codes = self.codes[rows]
         return End(self.ids, codes).without(

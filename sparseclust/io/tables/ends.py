@@ -45,7 +45,7 @@ class _Column:
     is_number: bool
 
     @classmethod
-    def of(cls, table: Table, position: int) -> "_Column":
+    def of(cls, table: Table, position: int) -> _Column:
         """Look at one column."""
         written, codes = distinct(tidy(as_text(table.columns[position]).cast(pa.string())))
         is_value = pc.invert(is_blank(written))
@@ -65,12 +65,12 @@ class _Column:
         """Whether values repeat, as those of an end do and a row's own number does not."""
         return len(self.values) < 0.9 * len(self.codes)
 
-    def determines(self, other: "_Column") -> bool:
+    def determines(self, other: _Column) -> bool:
         """Tell whether a value comes with one value of `other`, as a product with its name."""
         pairs = np.unique(self.codes.astype(np.int64) << 32 | other.codes)
         return self.recurs and len(pairs) <= 1.1 * (self.codes.max() + 1)
 
-    def overlap(self, other: "_Column") -> float:
+    def overlap(self, other: _Column) -> float:
         """Give the share of the larger set of values that both columns have, also within lists."""
         lists = split_lists(other.values, self.values)
         theirs = other.values if lists is None else lists.flatten().unique()

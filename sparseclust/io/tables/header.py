@@ -248,7 +248,7 @@ def _without_empty_end(table: Table) -> Table:
     if not len(table) or any(table.row(len(table) - 1)):
         return table
     is_filled = reduce(pc.or_, (pc.not_equal(tidy(cells), "") for cells in table.columns))
-    return table.head(np.flatnonzero(to_numpy(is_filled)).max(initial=-1) + 1)
+    return table.head(int(np.flatnonzero(to_numpy(is_filled)).max(initial=-1)) + 1)
 
 
 def _without_totals(table: Table, notes: list[str]) -> Table:
