@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from oracles import from_edges
 from scipy import sparse
 from sklearn.datasets import make_blobs, make_moons
+from sklearn.neighbors import kneighbors_graph
 
 from sparseclust import DiffusionClustering
 from sparseclust.datasets import make_planted_graph
@@ -102,6 +103,36 @@ def test_large_graph_parts_clusters_that_have_the_same_features(monkeypatch, n_c
 def test_curved_clouds_stay_whole(n_clusters):
     points, classes = make_moons(600, noise=0.06, random_state=0)
     assert ari(classes, fit(None, points, n_clusters=n_clusters).labels_) > 0.98
+
+
+def long_clouds(sizes, spread, rng):
+    """Distant clusters that each vary along three directions of their own, as cell types do."""
+    clouds = [
+        rng.normal(0, 0.8, 30) + rng.normal(size=(size, 3)) @ rng.normal(0, spread, (3, 30))
+        for size in sizes
+    ]
+    points = np.vstack(clouds) + rng.normal(0, 0.6, (sum(sizes), 30))
+    return points, np.repeat(np.arange(len(sizes)), sizes)
+
+
+@pytest.mark.parametrize("is_given", [False, True], ids=["built", "given"])
+@pytest.mark.parametrize("spread", [0.3, 0.45])
+@pytest.mark.parametrize("seed", range(3))
+def test_long_clouds_stay_whole_with_any_neighbour_graph(is_given, spread, seed):
+    points, classes = long_clouds([2200, 500, 250, 50], spread, np.random.default_rng(seed))
+    graph = kneighbors_graph(points, 15) if is_given else None
+    assert ari(classes, fit(graph, points).labels_) > 0.95
+
+
+def test_communities_that_are_merely_local_are_no_neighbour_graph(rng):
+    graph, _, towns = planted(8000, 100, degree=8, homophily=0.6)
+    places = rng.random((100, 2))[towns] + rng.normal(0, 0.01, (8000, 2))
+    assert fit(graph, places).n_clusters_ > 5
+
+
+def test_curved_clouds_stay_whole_with_a_given_neighbour_graph():
+    points, classes = make_moons(600, noise=0.06, random_state=0)
+    assert ari(classes, fit(kneighbors_graph(points, 10), points).labels_) > 0.98
 
 
 @pytest.mark.parametrize(("width", "count"), [(2, 2), (3, 6), (20, 15)])

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from sparseclust.backends import Array, Backend
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.diffusion import views
+from sparseclust.diffusion.clouds import links_nearest, principal_components
 from sparseclust.diffusion.communities import MANY_EDGES, find_communities, hold_communities
 from sparseclust.diffusion.cuts import Cutter
 from sparseclust.diffusion.hierarchy import CLEAR, STABLE, Rung, Scan, entropy_of
@@ -27,7 +28,6 @@ from sparseclust.diffusion.selection import (
 from sparseclust.diffusion.significance import (
     MIN_NATS,
     Evidence,
-    principal_components,
     weigh_evidence,
 )
 from sparseclust.diffusion.similarity import N_PIECES
@@ -141,6 +141,17 @@ class Analysis:
         rows = np.nan_to_num(rows[np.searchsorted(nodes, self.sample)])
         axes = preprocessor.reduction.axes
         return principal_components(rows if axes is None else rows @ axes[1:])
+
+    @cached_property
+    def has_clouds_alone(self) -> bool:
+        """Whether only the density of measurements proves clusters, which any edges repeat."""
+        if self.evidence.in_valleys_alone:
+            return True
+        problem = self.preprocessed[1]
+        is_clear = self.edges_lead and self.communities and self.communities.best.stability > CLEAR
+        if is_clear or self.settings.basis != "edges" or self.settings.lean:
+            return False
+        return self.measurements is not None and problem.has_edges and links_nearest(problem)
 
     @cached_property
     def _edges(self) -> Modularity:

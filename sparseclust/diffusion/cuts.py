@@ -53,7 +53,9 @@ class Cutter:
         while len(rungs) < 3 or rungs[-1].gain > 1.01 * max(rung.gain for rung in rungs[:-1]):
             rungs.append(self._rung(rungs[-1].resolution * RATIO ** min(len(rungs), 2)))
         best = rungs[0]
-        for rung in rungs[1:]:
+        # Clusters that have fallen into single pieces are stable without meaning much.
+        most = len(self._whole.graph.objective.volumes) // 2
+        for rung in (rung for rung in rungs[1:] if rung.labels.max() < most):
             if rung.stability > rungs[0].stability - _MARGIN and self._pays(rung, best):
                 best = rung
         return Scan(self._whole.graph, rungs, self._merged(best))

@@ -9,6 +9,7 @@ from sparseclust.backends import Backend
 from sparseclust.backends.cpu import CpuBackend
 from sparseclust.diffusion.analysis import Analysis, Settings
 from sparseclust.diffusion.calibration import Calibration, estimate_reliability
+from sparseclust.diffusion.clouds import FEW_DIMENSIONS, join_across_ridges
 from sparseclust.diffusion.cuts import kmeans_cut
 from sparseclust.diffusion.hierarchy import CLEAR, Rung, Scan, build_levels
 from sparseclust.diffusion.levels import Levels
@@ -17,7 +18,6 @@ from sparseclust.diffusion.mean_field import MeanField, Posterior
 from sparseclust.diffusion.memberships import Memberships
 from sparseclust.diffusion.predict import Classifier, fit_projection
 from sparseclust.diffusion.selection import NO_GAIN, Candidate
-from sparseclust.diffusion.significance import FEW_DIMENSIONS, join_across_ridges
 from sparseclust.diffusion.spatial import Domains, Found, find_domains, is_spatial
 from sparseclust.diffusion.summary import Support, measure_support
 from sparseclust.diffusion.two_kinds import TwoKindAnalysis
@@ -187,7 +187,7 @@ def _at_resolution(
     start = scan.best.labels if resolution else np.zeros(n_nodes, np.int32)
     if resolution not in (0, scan.best.resolution):
         start = scan.graph.partition(resolution, analysis.rng)
-    if analysis.evidence.in_valleys_alone and settings.resolution == 1:
+    if analysis.has_clouds_alone and settings.resolution == 1:
         start = _join_clouds(analysis, start)
     min_size = settings.min_cluster_size or _MIN_SIZE
     n_found = np.count_nonzero(np.bincount(start) >= min_size)
@@ -212,7 +212,8 @@ def _join_clouds(analysis: Analysis, labels: np.ndarray) -> np.ndarray:
     if labels.max() >= _MAX_JOINED:
         return labels
     touches = np.ones((labels.max() + 1,) * 2, bool)
-    if analysis.settings.basis == "features":  # curved clouds may lie close without touching
+    # Curved clouds may lie close without touching, as a graph of nearest neighbours shows.
+    if analysis.settings.basis == "features" or not analysis.evidence.in_valleys_alone:
         clusters = Modularity.of(analysis.graph).contract(labels)
         volumes = np.minimum.outer(clusters.volumes, clusters.volumes)
         touches = clusters.links.toarray() > _TOUCHING * volumes
@@ -224,7 +225,7 @@ def _with_count(
 ) -> tuple[Posterior, Rung]:
     """Refine a partition into so many clusters; also give the start, with its figures."""
     rung, n_steps = scan.best, _count_steps(analysis, scan.best)
-    if analysis.evidence.in_valleys_alone:
+    if analysis.has_clouds_alone:
         clouds = _join_clouds(analysis, rung.labels)
         if clouds.max() + 1 == n_clusters:
             return _keep_all(_refine(field, clouds, n_steps), clouds), rung
