@@ -124,10 +124,13 @@ def test_long_clouds_stay_whole_with_any_neighbour_graph(is_given, spread, seed)
     assert ari(classes, fit(graph, points).labels_) > 0.95
 
 
-def test_communities_that_are_merely_local_are_no_neighbour_graph(rng):
-    graph, _, towns = planted(8000, 100, degree=8, homophily=0.6)
-    places = rng.random((100, 2))[towns] + rng.normal(0, 0.01, (8000, 2))
-    assert fit(graph, places).n_clusters_ > 5
+@pytest.mark.parametrize(
+    ("count", "width", "spread"), [(100, 2, 0.01), (30, 2, 0.03), (50, 8, 0.3)]
+)
+def test_a_few_columns_do_not_blur_many_communities(rng, count, width, spread):
+    graph, _, towns = planted(8000, count, degree=8, homophily=0.6)
+    places = rng.random((count, width))[towns] + rng.normal(0, spread, (8000, width))
+    assert ari(towns, fit(graph, places).labels_) > 0.9
 
 
 def test_curved_clouds_stay_whole_with_a_given_neighbour_graph():

@@ -39,6 +39,7 @@ from sparseclust.progress import track
 
 _N_PROBED = 8  # clusters, by which views are compared unless a count is given
 _NEAR = 0.85  # share of a rival's gain that is as good as it
+_FAR = 1.5  # times a cut's gain, that unstable communities need
 _TINY = 20  # nodes; smaller communities, such as households, are stable without meaning much
 _FEW_TRIANGLES = 20  # as a closure
 _MANY_NODES = 100_000
@@ -249,8 +250,12 @@ class Analysis:
             share = 1 / 2 if best.stability > CLEAR else 1 / 6
             features_count = rival.edges > share * min(own.edge_gain, np.log(_N_PROBED))
         found = self._cut_embedding(features_count)
-        if features_count:
-            self.edges_lead = rival is not None and self._communities_win(best, own, rival)
+        if features_count and rival:
+            self.edges_lead = self._communities_win(best, own, rival)
+        elif features_count:
+            # A few weak columns give a view that blurs what even unstable communities tell apart.
+            is_ahead = best.stability > found.stability and own.score > _FAR * found.gain
+            self.edges_lead = is_ahead and self._communities_win(best, own, self._rival_gains(best))
         else:
             # A block model gains a little more than an assortative one from the same clusters. But
             # inference cannot leave an unstable optimum of modularity, as it can a view's cut.
@@ -281,9 +286,11 @@ class Analysis:
         return pool_gains(search.holdouts, cuts)
 
     def _communities_win(self, best: Rung, own: Candidate, rival: Gains) -> bool:
-        """Compare stable communities with the views: clear ones in all, others on features."""
+        """Compare communities with the views: clear ones in all, others on features."""
         if 2 * (self.settings.n_clusters or np.inf) < self._effective_count(best):
             return False  # features group communities better than the few edges between them do
+        if best.stability <= STABLE:
+            return own.feature_gain >= rival.features / _NEAR - NO_GAIN
         is_tiny = np.median(np.bincount(best.labels)[best.labels[self.sample]]) < _TINY
         if best.stability <= CLEAR or is_tiny:
             return own.feature_gain >= _NEAR * rival.features - NO_GAIN
