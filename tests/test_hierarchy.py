@@ -121,7 +121,9 @@ def long_clouds(sizes, spread, rng):
 def test_long_clouds_stay_whole_with_any_neighbour_graph(is_given, spread, seed):
     points, classes = long_clouds([2200, 500, 250, 50], spread, np.random.default_rng(seed))
     graph = kneighbors_graph(points, 15) if is_given else None
-    assert ari(classes, fit(graph, points).labels_) > 0.95
+    model = fit(graph, points)
+    assert ari(classes, model.labels_) > 0.95
+    assert model.structure_ == "clear"
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from sparseclust.backends import Array, Backend
 from sparseclust.diffusion.hierarchy import CLEAR, RATIO, STABLE, Rung, Scan, entropy_of, stability
 from sparseclust.diffusion.holdout import pool_gains
+from sparseclust.diffusion.levels import commonest
 from sparseclust.diffusion.selection import COLUMNS_PER_CLUSTER, NO_GAIN, Search, combine
 from sparseclust.diffusion.similarity import RESOLUTION, SimilarityGraph
 from sparseclust.graph.modularity import compact
@@ -96,6 +97,14 @@ class Cutter:
         # A low entropy must not pay for much of the gain.
         enough = 0.9 * max(rung.gain for *_, rung in results)
         return max(results, key=lambda one: (one[0], one[2].gain >= enough, one[1]))[2]
+
+    def stability_of_joined(self, labels: np.ndarray, resolution: float) -> float:
+        """Find the stability of groups of clusters; each of a replicate's joins its commonest."""
+        own = labels[self._whole.sample]
+        cuts = (
+            copy.graph.partition(resolution, self._rng)[: len(own)] for copy in self._copies[1:]
+        )
+        return self._stability(labels, *(commonest(cut, own)[cut] for cut in cuts))
 
     def _pays(self, finer: Rung, coarser: Rung) -> bool:
         """Tell whether splits are stable and gain by a margin, or gain as the other borders do."""

@@ -105,8 +105,7 @@ def solve(
         posterior, rung = _with_count(analysis, scan, field, settings.n_clusters)
     else:
         resolution = scan.best.resolution * settings.resolution
-        rung = scan.best if settings.resolution == 1 else scan.rung_near(resolution)
-        posterior = _at_resolution(analysis, scan, field, resolution if has_structure else 0)
+        posterior, rung = _at_resolution(analysis, scan, field, resolution)
     plain = (one for one in analysis.candidates if one[:2] == ("features", 0))
     predicts = has_structure or any(one.feature_gain > NO_GAIN for one in plain)
     reliability = estimate_reliability(rung.stability, predicts)
@@ -181,14 +180,17 @@ def _draw_sample(is_informed: np.ndarray, n_clusters: int, rng: np.random.Genera
 
 def _at_resolution(
     analysis: Analysis, scan: Scan, field: MeanField, resolution: float
-) -> Posterior:
-    """Refine the partition at one resolution, within the bounds; at 0, that is one cluster."""
+) -> tuple[Posterior, Rung]:
+    """Refine the partition at one resolution, within the bounds; also give its figures."""
     settings, n_nodes = analysis.settings, len(scan.graph.pieces)
-    start = scan.best.labels if resolution else np.zeros(n_nodes, np.int32)
-    if resolution not in (0, scan.best.resolution):
+    rung = scan.best if settings.resolution == 1 else scan.rung_near(resolution)
+    if not any(analysis.evidence):
+        start = np.zeros(n_nodes, np.int32)
+    elif settings.resolution != 1:
         start = scan.graph.partition(resolution, analysis.rng)
-    if analysis.has_clouds_alone and settings.resolution == 1:
-        start = _join_clouds(analysis, start)
+    else:
+        rung = _join_clouds(analysis, rung)
+        start = rung.labels
     min_size = settings.min_cluster_size or _MIN_SIZE
     n_found = np.count_nonzero(np.bincount(start) >= min_size)
     if n_found > (settings.max_clusters or n_nodes):
@@ -199,25 +201,32 @@ def _at_resolution(
     start = scan.graph.nested_in(start).bound(start, settings.max_clusters or n_nodes, min_size)
     posterior = _refine(field, start, _count_steps(analysis, scan.best))
     if settings.resolution > 1:  # inference would undo splits that the data do not demand
-        return _keep_all(posterior, start, min_size)
+        return _keep_all(posterior, start, min_size), rung
     sizes = np.bincount(posterior.memberships.labels, minlength=posterior.memberships.n_clusters)
     for memberships in (posterior.memberships, posterior.unblended):
         memberships.drop(sizes < min(min_size, int(sizes.max())), int(sizes.argmax()))
-    return posterior
+    return posterior, rung
 
 
-def _join_clouds(analysis: Analysis, labels: np.ndarray) -> np.ndarray:
+def _join_clouds(analysis: Analysis, rung: Rung) -> Rung:
     """Join clusters of measurements that lie in one cloud, where only valleys prove any."""
+    labels = rung.labels
+    if labels.max() >= _MAX_JOINED or not analysis.has_clouds_alone:
+        return rung
     assert analysis.measurements is not None
-    if labels.max() >= _MAX_JOINED:
-        return labels
     touches = np.ones((labels.max() + 1,) * 2, bool)
     # Curved clouds may lie close without touching, as a graph of nearest neighbours shows.
     if analysis.settings.basis == "features" or not analysis.evidence.in_valleys_alone:
         clusters = Modularity.of(analysis.graph).contract(labels)
         volumes = np.minimum.outer(clusters.volumes, clusters.volumes)
         touches = clusters.links.toarray() > _TOUCHING * volumes
-    return join_across_ridges(analysis.measurements, labels[analysis.sample], touches)[labels]
+    groups = join_across_ridges(analysis.measurements, labels[analysis.sample], touches)
+    rung = rung._replace(labels=groups[labels])
+    if groups.max() == labels.max() or not (analysis.cutter and analysis.similarities):
+        return rung
+    # The cuts inside a cloud were unstable, which says nothing against the clouds.
+    joined = analysis.cutter.stability_of_joined(rung.labels, analysis.similarities.best.resolution)
+    return rung._replace(stability=max(joined, rung.stability))
 
 
 def _with_count(
@@ -226,9 +235,9 @@ def _with_count(
     """Refine a partition into so many clusters; also give the start, with its figures."""
     rung, n_steps = scan.best, _count_steps(analysis, scan.best)
     if analysis.has_clouds_alone:
-        clouds = _join_clouds(analysis, rung.labels)
-        if clouds.max() + 1 == n_clusters:
-            return _keep_all(_refine(field, clouds, n_steps), clouds), rung
+        clouds = _join_clouds(analysis, rung)
+        if clouds.labels.max() + 1 == n_clusters:
+            return _keep_all(_refine(field, clouds.labels, n_steps), clouds.labels), clouds
     communities = None
     if analysis.edges_lead:
         labels, resolution = scan.graph.with_count(
