@@ -25,11 +25,7 @@ from sparseclust.diffusion.selection import (
     combine,
     quick_cut,
 )
-from sparseclust.diffusion.significance import (
-    MIN_NATS,
-    Evidence,
-    weigh_evidence,
-)
+from sparseclust.diffusion.significance import MIN_NATS, Evidence, weigh_evidence
 from sparseclust.diffusion.similarity import N_PIECES
 from sparseclust.features.preprocessor import Preprocessor
 from sparseclust.features.scaling import StandardScaler
