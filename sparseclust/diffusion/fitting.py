@@ -104,8 +104,7 @@ def solve(
     if settings.n_clusters:
         posterior, rung = _with_count(analysis, scan, field, settings.n_clusters)
     else:
-        resolution = scan.best.resolution * settings.resolution
-        posterior, rung = _at_resolution(analysis, scan, field, resolution)
+        posterior, rung = _at_resolution(analysis, scan, field)
     plain = (one for one in analysis.candidates if one[:2] == ("features", 0))
     predicts = has_structure or any(one.feature_gain > NO_GAIN for one in plain)
     reliability = estimate_reliability(rung.stability, predicts)
@@ -178,11 +177,10 @@ def _draw_sample(is_informed: np.ndarray, n_clusters: int, rng: np.random.Genera
     return rng.choice(nodes, min(size, len(nodes)), replace=False)
 
 
-def _at_resolution(
-    analysis: Analysis, scan: Scan, field: MeanField, resolution: float
-) -> tuple[Posterior, Rung]:
+def _at_resolution(analysis: Analysis, scan: Scan, field: MeanField) -> tuple[Posterior, Rung]:
     """Refine the partition at one resolution, within the bounds; also give its figures."""
     settings, n_nodes = analysis.settings, len(scan.graph.pieces)
+    resolution = scan.best.resolution * settings.resolution
     rung = scan.best if settings.resolution == 1 else scan.rung_near(resolution)
     if not any(analysis.evidence):
         start = np.zeros(n_nodes, np.int32)
@@ -217,7 +215,7 @@ def _join_clouds(analysis: Analysis, rung: Rung) -> Rung:
     touches = np.ones((labels.max() + 1,) * 2, bool)
     # Curved clouds may lie close without touching, as a graph of nearest neighbours shows.
     if analysis.settings.basis == "features" or not analysis.evidence.in_valleys_alone:
-        clusters = Modularity.of(analysis.graph).contract(labels)
+        clusters = Modularity(analysis.graph, analysis.preprocessed[1].degrees).contract(labels)
         volumes = np.minimum.outer(clusters.volumes, clusters.volumes)
         touches = clusters.links.toarray() > _TOUCHING * volumes
     groups = join_across_ridges(analysis.measurements, labels[analysis.sample], touches)
